@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.21)
+
+file(STRINGS include/sley/core.h version_lines REGEX "^#define SLEY_VERSION_")
+list(TRANSFORM version_lines REPLACE "^.* " "")
+list(JOIN version_lines "." version)
+project(sley VERSION ${version} LANGUAGES C
+        DESCRIPTION "Run one model on many ranks: fused matmul, collectives and barriers")
+
+option(SLEY_BUILD_TOOLS "Build the sley command (needs hwloc and Jansson)" ON)
+option(SLEY_BUILD_CANN "Build libsley_cann, the CANN front end" ON)
+option(SLEY_BUILD_TESTS "Build the tests (needs cmocka and SIMDe)" OFF)
+option(SLEY_WERROR "Treat warnings as errors" OFF)
+set(SLEY_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")
+
+include(GNUInstallDirs)
+include(cmake/Compiler.cmake)
+include(cmake/Install.cmake)
+find_package(Threads REQUIRED)
+
+add_subdirectory(src)
+if(SLEY_BUILD_CANN)
+  add_subdirectory(frontends/cann)
+endif()
+if(SLEY_BUILD_TOOLS)
+  add_subdirectory(tools/sley)
+endif()
+if(SLEY_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

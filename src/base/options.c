@@ -1,0 +1,34 @@
+#include "base/options.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define LARGEST_STRUCT 4096
+
+sley_status sley_options_read(void *ours, size_t size, const void *given, const char *type_name)
+{
+    memset(ours, 0, size);
+    if (!given)
+        return SLEY_OK;
+    size_t given_size = *(const size_t *)given;
+    if (given_size < sizeof(size_t) || given_size > LARGEST_STRUCT || given_size % 4 != 0)
+        return sley_fail(SLEY_EINVAL, "%s.size is %zu; set it to sizeof(%s)", type_name, given_size,
+                         type_name);
+    for (size_t i = size; i < given_size; i++) {
+        if (((const char *)given)[i] != 0)
+            return sley_fail(SLEY_EUNSUPPORTED, "%s sets a member, at byte %zu, that Sley %s lacks",
+                             type_name, i, sley_version());
+    }
+    memcpy(ours, given, given_size < size ? given_size : size);
+    return SLEY_OK;
+}
+
+sley_status sley_timeout_check(int64_t timeout_us)
+{
+    if (timeout_us >= SLEY_TIMEOUT_NEVER)
+        return SLEY_OK;
+    return sley_fail(SLEY_EINVAL,
+                     "the timeout is %" PRId64 " us; it must be positive, SLEY_TIMEOUT_DEFAULT "
+                     "or SLEY_TIMEOUT_NEVER",
+                     timeout_us);
+}

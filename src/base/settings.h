@@ -1,0 +1,33 @@
+/* The one table of SLEY_* settings. A bad value leaves the default in force, and
+ * sley_settings_check() reports it. */
+#ifndef SLEY_BASE_SETTINGS_H
+#define SLEY_BASE_SETTINGS_H
+
+#include <sley/info.h>
+
+enum sley_setting_id {
+    SLEY_SETTING_KERNEL,
+    SLEY_SETTING_THREADS,
+    SLEY_SETTING_TIMEOUT,
+    SLEY_SETTING_TRANSPORT,
+    SLEY_SETTING_JOB_ID,
+    SLEY_SETTING_LOG,
+    SLEY_SETTING_CANN_DEVICES,
+    SLEY_SETTING_CANN_LIMITS,
+    SLEY_SETTING_COUNT
+};
+
+static inline const char *sley_setting_text(enum sley_setting_id id)
+{
+    return sley_setting_at(id)->value;
+}
+
+static inline int64_t sley_setting_number(enum sley_setting_id id)
+{
+    return sley_setting_at(id)->number;
+}
+
+/* Parse a whole decimal number in [low, high], with optional blanks around it. */
+bool sley_parse_integer(const char *text, int64_t low, int64_t high, int64_t *value);
+
+#endif

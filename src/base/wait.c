@@ -1,0 +1,135 @@
+#include "base/wait.h"
+
+#include "base/util.h"
+
+#include <limits.h>
+#include <linux/futex.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#define SPINS_PER_CLOCK_READ 64
+#define SPIN_NS 20000
+/* Waking a sleeper costs some 50 us, so a rank with a core of its own stays awake long enough for
+ * that to be a few per cent of the wait. */
+#define ALONE_YIELD_NS 2000000
+#define CROWDED_YIELD_NS 300000
+/* Sleeps between polls double from the first length to the last. The last bounds how late a death
+ * is noticed, and what a long wait costs. */
+#define FIRST_SLEEP_NS 1000000
+#define LAST_SLEEP_NS 32000000
+
+int64_t sley_now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+static void relax(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+void sley_bell_wake(struct sley_bell *bell)
+{
+    atomic_fetch_add(&bell->rings, 1);
+    syscall(SYS_futex, &bell->rings, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+}
+
+static bool spin_once(const struct sley_wait *wait)
+{
+    for (int i = 0; i < SPINS_PER_CLOCK_READ; i++) {
+        if (wait->ready(wait->arg))
+            return true;
+        relax();
+    }
+    return false;
+}
+
+/* Keep the core, or offer it, for as long as the wait's patience allows. */
+static bool stay_awake(const struct sley_wait *wait, int64_t now, int64_t deadline)
+{
+    if (wait->patience == SLEY_WAIT_SLEEP)
+        return false;
+    bool alone = wait->patience == SLEY_WAIT_SPIN;
+    int64_t spin_until = alone ? now + SPIN_NS : now;
+    int64_t until = sley_min(deadline, now + (alone ? ALONE_YIELD_NS : CROWDED_YIELD_NS));
+    for (; now < until; now = sley_now_ns()) {
+        if (now >= spin_until)
+            sched_yield();
+        if (now < spin_until ? spin_once(wait) : wait->ready(wait->arg))
+            return true;
+    }
+    return false;
+}
+
+static void sleep_on(struct sley_bell *bell, uint32_t rings, int64_t ns)
+{
+    struct timespec length = {.tv_sec = ns / 1000000000, .tv_nsec = ns % 1000000000};
+    syscall(SYS_futex, &bell->rings, FUTEX_WAIT, rings, &length, NULL, 0);
+}
+
+static sley_status sleep_until_ready(const struct sley_wait *wait, struct sley_bell *bell,
+                                     int64_t deadline)
+{
+    bool polls = wait->poll || !wait->bell;
+    for (int64_t slice = FIRST_SLEEP_NS;; slice = sley_min(2 * slice, LAST_SLEEP_NS)) {
+        /* Read before the condition: a ring after this makes the futex return at once. */
+        uint32_t rings = atomic_load(&bell->rings);
+        if (wait->ready(wait->arg))
+            return SLEY_OK;
+        sley_status st = wait->poll ? wait->poll(wait->arg) : SLEY_OK;
+        int64_t left = deadline - sley_now_ns();
+        if (st == SLEY_OK && left <= 0)
+            st = SLEY_ETIMEDOUT;
+        /* A peer may do its part and leave between the look at the condition and the poll. */
+        if (st != SLEY_OK)
+            return wait->ready(wait->arg) ? SLEY_OK : st;
+        sleep_on(bell, rings, polls ? sley_min(slice, left) : left);
+    }
+}
+
+sley_status sley_wait(struct sley_wait *wait)
+{
+    if (wait->patience == SLEY_WAIT_SPIN ? spin_once(wait) : wait->ready(wait->arg))
+        return SLEY_OK;
+    int64_t now = sley_now_ns();
+    if (wait->started_ns == 0)
+        wait->started_ns = now;
+    bool limited = wait->timeout_us > 0 && wait->timeout_us < (INT64_MAX - now) / 1000;
+    int64_t deadline = limited ? wait->started_ns + wait->timeout_us * 1000 : INT64_MAX;
+    if (stay_awake(wait, now, deadline))
+        return SLEY_OK;
+
+    struct sley_bell silent = {0};
+    struct sley_bell *bell = wait->bell ? wait->bell : &silent;
+    atomic_fetch_add(&bell->sleepers, 1);
+    sley_status st = sleep_until_ready(wait, bell, deadline);
+    atomic_fetch_sub(&bell->sleepers, 1);
+    return st;
+}
+
+struct count_wait {
+    _Atomic uint64_t *counter;
+    uint64_t target;
+};
+
+static bool counter_reached(void *arg)
+{
+    const struct count_wait *wait = arg;
+    return atomic_load(wait->counter) >= wait->target;
+}
+
+void sley_wait_counter(_Atomic uint64_t *counter, uint64_t target, struct sley_bell *bell,
+                       enum sley_patience patience)
+{
+    struct count_wait count = {counter, target};
+    sley_wait(&(struct sley_wait){
+        .ready = counter_reached, .arg = &count, .bell = bell, .patience = patience});
+}

@@ -1,0 +1,39 @@
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+add_library(test_support STATIC support/ranks.c support/values.c)
+target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(test_support PUBLIC PkgConfig::CMOCKA Threads::Threads m)
+
+# sley_test(NAME SOURCES... [LIBS libraries...] [LABELS labels...] [ENV NAME=VALUE...])
+# A cmocka program. It links libsley, as users do, unless LIBS says otherwise.
+#
+# Labels: "slow" leaves a test to `make test-all`; "threads" marks one whose ranks are threads,
+# which also runs under ThreadSanitizer; "plain" keeps one out of every sanitizer run.
+function(sley_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "LIBS;LABELS;ENV")
+  if(NOT arg_LIBS)
+    set(arg_LIBS sley)
+  endif()
+  add_executable(test_${name} ${arg_UNPARSED_ARGUMENTS})
+  target_link_libraries(test_${name} PRIVATE test_support ${arg_LIBS})
+  sley_test_again(${name} ${name} LABELS ${arg_LABELS} ENV ${arg_ENV})
+endfunction()
+
+# sley_test_again(NAME PROGRAM [ARGS ...] [LABELS ...] [ENV ...]): another run of a sley_test.
+function(sley_test_again name program)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "ARGS;LABELS;ENV")
+  add_test(NAME ${name} COMMAND test_${program} ${arg_ARGS})
+  set_tests_properties(${name} PROPERTIES LABELS "${arg_LABELS}" ENVIRONMENT "${arg_ENV}"
+                                          TIMEOUT 600 SKIP_RETURN_CODE 77)
+endfunction()
+
+foreach(area base kernel stream comm onesided collective fused)
+  add_subdirectory(${area})
+endforeach()
+if(SLEY_BUILD_CANN)
+  add_subdirectory(cann)
+endif()
+if(SLEY_BUILD_TOOLS)
+  add_subdirectory(command)
+endif()
