@@ -1,0 +1,43 @@
+# Only the files in an instruction set's folder are compiled with its flags.
+
+set(common_sources
+    family.c
+    gemm.c
+)
+set(avx2_sources
+)
+set(avx512_sources
+)
+set(avx512bf16_sources
+)
+
+set(avx2_flags -mavx2 -mfma -mf16c)
+set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512vl -mavx512dq)
+set(avx512bf16_flags ${avx512_flags} -mavx512bf16)
+
+set(instruction_sets "")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+  set(instruction_sets avx2 avx512 avx512bf16)
+endif()
+
+sley_objects(sley_kernel ${common_sources})
+set(vector_sources "")
+foreach(isa IN LISTS instruction_sets)
+  if(${isa}_sources)
+    sley_objects(sley_kernel_${isa} ${${isa}_sources})
+    target_compile_options(sley_kernel_${isa} PRIVATE ${${isa}_flags})
+    list(APPEND vector_sources ${${isa}_sources})
+  endif()
+endforeach()
+
+# For tests, in place of sley_internal: this layer and the one below, with SIMDe standing in for
+# the vector instructions, so that every family runs on any CPU.
+if(SLEY_BUILD_TESTS)
+  add_library(sley_emulated STATIC EXCLUDE_FROM_ALL ${common_sources} ${vector_sources}
+                            $<TARGET_OBJECTS:sley_base>)
+  target_compile_definitions(sley_emulated PUBLIC SLEY_EMULATED)
+  target_compile_options(sley_emulated PRIVATE -O1 -Wno-psabi)
+  target_include_directories(sley_emulated PUBLIC ${PROJECT_SOURCE_DIR}/include ..
+                                           PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(sley_emulated PUBLIC Threads::Threads m)
+endif()

@@ -1,0 +1,106 @@
+#include "kernel/family.h"
+
+#include "base/error.h"
+#include "base/settings.h"
+#include "base/util.h"
+
+#include <pthread.h>
+#include <string.h>
+
+static bool always(void)
+{
+    return true;
+}
+
+#if defined(__x86_64__) && defined(SLEY_EMULATED)
+#define has_avx2 always
+#define has_avx512 always
+#define has_avx512bf16 always
+
+#elif defined(__x86_64__)
+#include <cpuid.h>
+
+static bool has_f16c(void)
+{
+    unsigned eax, ebx, ecx, edx;
+    return __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
+}
+
+/* The compiler's runtime reports a vector extension only if XCR0 shows that the system saves its
+ * registers. */
+static bool has_avx2(void)
+{
+    __builtin_cpu_init();
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && has_f16c();
+}
+
+static bool has_avx512(void)
+{
+    return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+           __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq");
+}
+
+static bool has_avx512bf16(void)
+{
+    return has_avx512() && __builtin_cpu_supports("avx512bf16");
+}
+#endif
+
+static const struct sley_family families[] = {
+    {.name = "portable", .runnable = always},
+#ifdef __x86_64__
+    {.name = "avx2", .runnable = has_avx2},
+    {.name = "avx512", .runnable = has_avx512},
+    {.name = "avx512bf16", .runnable = has_avx512bf16},
+#endif
+};
+
+const struct sley_family *sley_family_at(int index)
+{
+    return index >= 0 && (size_t)index < SLEY_COUNT(families) ? &families[index] : NULL;
+}
+
+static const struct sley_family *chosen; /* null if SLEY_KERNEL cannot be met */
+
+static void choose(void)
+{
+    const char *wanted = sley_setting_text(SLEY_SETTING_KERNEL);
+    bool any = strcmp(wanted, "auto") == 0;
+    for (size_t i = 0; i < SLEY_COUNT(families); i++)
+        if ((any || strcmp(wanted, families[i].name) == 0) && families[i].runnable())
+            chosen = &families[i];
+}
+
+sley_status sley_family_get(const struct sley_family **family)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, choose);
+    if (!chosen)
+        return sley_fail(SLEY_EUNSUPPORTED,
+                         "SLEY_KERNEL is %s, which this CPU cannot run; unset it to get the "
+                         "fastest kernels that it can",
+                         sley_setting_text(SLEY_SETTING_KERNEL));
+    *family = chosen;
+    return SLEY_OK;
+}
+
+const char *sley_kernel_at(int index, bool *runnable)
+{
+    const struct sley_family *family = sley_family_at(index);
+    if (!family)
+        return NULL;
+    if (runnable)
+        *runnable = family->runnable();
+    return family->name;
+}
+
+sley_status sley_kernel_name(const char **name)
+{
+    if (!name)
+        return sley_fail_null("name");
+    const struct sley_family *family = NULL;
+    sley_status st = sley_family_get(&family);
+    if (st == SLEY_OK)
+        *name = chosen->name;
+    return st;
+}
