@@ -31,7 +31,8 @@ typedef enum sley_status {
     SLEY_ETIMEDOUT = 5,    /* a deadline passed */
     SLEY_EPEER = 6,        /* a peer died, left, or refused its share of the call */
     SLEY_EMISMATCH = 7,    /* ranks made calls that do not agree */
-    SLEY_EABORTED = 8      /* the communicator was aborted, or the work cancelled */
+    SLEY_EABORTED = 8,     /* the communicator was aborted, or the work cancelled */
+    SLEY_EPENDING = 9      /* queued work has not ended yet; nothing has gone wrong */
 } sley_status;
 
 /* The version of the loaded library, as "major.minor.patch". */

@@ -29,6 +29,7 @@ const char *sley_status_name(sley_status status)
         [SLEY_EPEER] = "SLEY_EPEER",
         [SLEY_EMISMATCH] = "SLEY_EMISMATCH",
         [SLEY_EABORTED] = "SLEY_EABORTED",
+        [SLEY_EPENDING] = "SLEY_EPENDING",
     };
     return (size_t)status < SLEY_COUNT(names) ? names[status] : "unknown status";
 }

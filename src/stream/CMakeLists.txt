@@ -1,0 +1,1 @@
+sley_objects(sley_stream callback.c event.c queue.c stream.c)
