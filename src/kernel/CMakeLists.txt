@@ -1,12 +1,17 @@
 # Only the files in an instruction set's folder are compiled with its flags.
 
 set(common_sources
+    convert.c
     family.c
     gemm.c
+    portable/reduce.c
+    reduce.c
 )
 set(avx2_sources
+    avx2/reduce.c
 )
 set(avx512_sources
+    avx512/reduce.c
 )
 set(avx512bf16_sources
 )

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/settings.h"
 #include "base/util.h"
+#include "kernel/reduce.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -47,11 +48,11 @@ static bool has_avx512bf16(void)
 #endif
 
 static const struct sley_family families[] = {
-    {.name = "portable", .runnable = always},
+    {.name = "portable", .runnable = always, .reduce = &sley_reduce_portable},
 #ifdef __x86_64__
-    {.name = "avx2", .runnable = has_avx2},
-    {.name = "avx512", .runnable = has_avx512},
-    {.name = "avx512bf16", .runnable = has_avx512bf16},
+    {.name = "avx2", .runnable = has_avx2, .reduce = &sley_reduce_avx2},
+    {.name = "avx512", .runnable = has_avx512, .reduce = &sley_reduce_avx512},
+    {.name = "avx512bf16", .runnable = has_avx512bf16, .reduce = &sley_reduce_avx512},
 #endif
 };
 

@@ -8,4 +8,24 @@
 #include <simde/x86/f16c.h>
 #include <simde/x86/fma.h>
 
+/* A 512-bit result from the 256-bit instruction on each half of `a`. */
+#define EMULATE_WIDENING(instruction, a)                                                           \
+    _mm512_inserti64x4(_mm512_castsi256_si512((__m256i)instruction(_mm256_castsi256_si128(a))),    \
+                       (__m256i)instruction(_mm256_extracti128_si256(a, 1)), 1)
+
+static inline __m512i _mm512_cvtepu16_epi32(__m256i a)
+{
+    return EMULATE_WIDENING(_mm256_cvtepu16_epi32, a);
+}
+
+static inline __m512 _mm512_cvtph_ps(__m256i a)
+{
+    return (__m512)EMULATE_WIDENING(_mm256_cvtph_ps, a);
+}
+
+#define _mm512_cvtps_ph(a, rounding)                                                               \
+    _mm256_set_m128i(                                                                              \
+        _mm256_cvtps_ph((__m256)_mm512_extracti64x4_epi64((__m512i)(a), 1), rounding),             \
+        _mm256_cvtps_ph(_mm512_castps512_ps256(a), rounding))
+
 #endif

@@ -1,0 +1,28 @@
+#define VECTOR_BYTES 32
+#include "kernel/reduce_ops.h"
+#include "kernel/x86.h"
+
+INLINE vec widen_u16(half_vec v)
+{
+    return (vec)_mm256_cvtepu16_epi32((__m128i)v);
+}
+
+INLINE half_vec narrow_u16(vec v)
+{
+    return (half_vec)_mm_packus_epi32(_mm256_castsi256_si128((__m256i)v),
+                                      _mm256_extracti128_si256((__m256i)v, 1));
+}
+
+INLINE vec widen_f16(half_vec v)
+{
+    return (vec)_mm256_cvtph_ps((__m128i)v);
+}
+
+INLINE half_vec narrow_f16(vec v)
+{
+    return (half_vec)_mm256_cvtps_ph((__m256)v, _MM_FROUND_TO_NEAREST_INT);
+}
+
+const struct sley_reduce_kernels sley_reduce_avx2 = {
+    .run = {FLOAT_SUMS(TABLE_ENTRY) OTHER_REDUCTIONS(TABLE_ENTRY)},
+};

@@ -1,0 +1,193 @@
+/* The loop of every reduction, and the floating sums, compiled once for each instruction set.
+ * The file that includes this defines VECTOR_BYTES first, and the four conversions afterwards. */
+#ifndef SLEY_KERNEL_REDUCE_LOOP_H
+#define SLEY_KERNEL_REDUCE_LOOP_H
+
+#include "kernel/reduce.h"
+
+#include <string.h>
+
+#define INLINE static inline __attribute__((always_inline))
+#define VECTOR(type) type __attribute__((vector_size(VECTOR_BYTES)))
+
+/* Values travel as plain bits, which each operation casts to its own type. */
+typedef VECTOR(uint32_t) vec;
+typedef uint16_t half_vec __attribute__((vector_size(VECTOR_BYTES / 2)));
+
+typedef vec combine_fn(vec a, vec b);
+
+INLINE vec widen_u16(half_vec v);
+INLINE half_vec narrow_u16(vec v); /* every lane fits */
+INLINE vec widen_f16(half_vec v);
+INLINE half_vec narrow_f16(vec v); /* to nearest even; a NaN is already the canonical one */
+
+#define F32_NAN UINT32_C(0x7fc00000)
+#define F64_NAN UINT64_C(0x7ff8000000000000)
+
+/* Each lane of `mask` is all ones or all zeros. */
+INLINE vec choose(vec mask, vec if_set, vec otherwise)
+{
+    return (mask & if_set) | (~mask & otherwise);
+}
+
+INLINE vec canonical_nans(vec v, sley_dtype dtype)
+{
+    VECTOR(float) singles = (VECTOR(float))v;
+    VECTOR(double) doubles = (VECTOR(double))v;
+    /* NOLINTBEGIN(misc-redundant-expression): only a NaN differs from itself. */
+    if (dtype == SLEY_F64)
+        return choose((vec)(doubles != doubles), (vec)((VECTOR(uint64_t)){0} + F64_NAN), v);
+    if (dtype == SLEY_F32 || dtype == SLEY_F16 || dtype == SLEY_BF16)
+        return choose((vec)(singles != singles), (vec){0} + F32_NAN, v);
+    /* NOLINTEND(misc-redundant-expression) */
+    return v;
+}
+
+/* By integer arithmetic, because VCVTNEPS2BF16 flushes subnormals. */
+INLINE half_vec narrow_bf16(vec v)
+{
+    return narrow_u16((v + 0x7fff + (v >> 16 & 1)) >> 16);
+}
+
+/* sley_dtype_size(), in a form that the compiler can fold. */
+INLINE size_t size_of(sley_dtype dtype)
+{
+    if (dtype == SLEY_I8 || dtype == SLEY_U8)
+        return 1;
+    if (dtype == SLEY_I16 || dtype == SLEY_U16 || dtype == SLEY_F16 || dtype == SLEY_BF16)
+        return 2;
+    return dtype == SLEY_I32 || dtype == SLEY_U32 || dtype == SLEY_F32 ? 4 : 8;
+}
+
+INLINE bool is_widened(sley_dtype dtype)
+{
+    return dtype == SLEY_F16 || dtype == SLEY_BF16;
+}
+
+/* What a loop knows at compile time. */
+struct form {
+    sley_dtype from, to;
+    bool single; /* a step moves one element, in the first lane, rather than a whole vector */
+};
+
+INLINE vec load(const char *address, struct form form)
+{
+    if (is_widened(form.from)) {
+        half_vec narrow;
+        if (form.single) {
+            uint16_t element;
+            memcpy(&element, address, sizeof element);
+            narrow = (half_vec){element};
+        } else {
+            memcpy(&narrow, address, sizeof narrow);
+        }
+        return form.from == SLEY_F16 ? widen_f16(narrow) : widen_u16(narrow) << 16;
+    }
+    if (form.single) {
+        uint64_t element = 0;
+        memcpy(&element, address, size_of(form.from));
+        return (vec)(VECTOR(uint64_t)){element};
+    }
+    vec v;
+    memcpy(&v, address, sizeof v);
+    return v;
+}
+
+INLINE void store(char *address, vec v, struct form form)
+{
+    if (is_widened(form.to)) {
+        half_vec narrow = form.to == SLEY_F16 ? narrow_f16(v) : narrow_bf16(v);
+        memcpy(address, &narrow, form.single ? size_of(form.to) : sizeof narrow);
+    } else {
+        memcpy(address, &v, form.single ? size_of(form.to) : sizeof v);
+    }
+}
+
+/* The tree over the first min(sources, 4) sources. */
+INLINE vec combine_four(const char *const *src, int sources, size_t offset, struct form form,
+                        combine_fn *combine)
+{
+    vec left = load(src[0] + offset, form);
+    if (sources == 1)
+        return left;
+    left = combine(left, load(src[1] + offset, form));
+    if (sources == 2)
+        return left;
+    vec right = load(src[2] + offset, form);
+    if (sources > 3)
+        right = combine(right, load(src[3] + offset, form));
+    return combine(left, right);
+}
+
+/* Reduce from element `first` on, for as long as whole steps remain. Returns where it stopped. */
+INLINE size_t sweep(char *dst, char *copy, const char *const *src, int sources, size_t first,
+                    size_t count, struct form form, combine_fn *combine)
+{
+    size_t lane_bytes = is_widened(form.from) ? sizeof(float) : size_of(form.from);
+    size_t step = form.single ? 1 : VECTOR_BYTES / lane_bytes;
+    size_t end = count - count % step;
+    for (size_t i = first; i < end; i += step) {
+        size_t offset = i * size_of(form.from);
+        vec v = combine_four(src, sources, offset, form, combine);
+        if (sources > 4)
+            v = combine(v, combine_four(src + 4, sources - 4, offset, form, combine));
+        v = canonical_nans(v, form.to);
+        store(dst + i * size_of(form.to), v, form);
+        if (copy)
+            store(copy + i * size_of(form.to), v, form);
+    }
+    return end;
+}
+
+/* The body of a sley_reduce_fn. A `tuned` one has loops of its own for one source and for two,
+ * where the tests of `sources` would cost as much as the arithmetic. */
+INLINE void reduce_pass(void *dst, void *copy, const void *const *src, int sources, size_t count,
+                        struct form form, combine_fn *combine, bool tuned)
+{
+    _Static_assert(SLEY_REDUCE_FAN_IN == 8, "sweep() joins two trees of four");
+    const char *const *rows = (const char *const *)src;
+    size_t done;
+    /* The stores cannot alias a local copy of the pointers, so that stays in registers. */
+    if (tuned && sources == 1)
+        done = sweep(dst, copy, (const char *[]){src[0]}, 1, 0, count, form, combine);
+    else if (tuned && sources == 2)
+        done = sweep(dst, copy, (const char *[]){src[0], src[1]}, 2, 0, count, form, combine);
+    else
+        done = sweep(dst, copy, rows, sources, 0, count, form, combine);
+    form.single = true;
+    sweep(dst, copy, rows, sources, done, count, form, combine);
+}
+
+/* Lists of kernels have rows of the form ROW(op, from, to, combine). Each list is expanded twice:
+ * into the functions, and into their entries in a struct sley_reduce_kernels. */
+#define DEFINE_KERNEL(op, from, to, combine)                                                       \
+    static void op##_##from##_##to(void *dst, void *copy, const void *const *src, int sources,     \
+                                   size_t count)                                                   \
+    {                                                                                              \
+        reduce_pass(dst, copy, src, sources, count, (struct form){from, to, false}, combine,       \
+                    (op) == SLEY_SUM);                                                             \
+    }
+#define TABLE_ENTRY(op, from, to, combine) [op][from][to] = op##_##from##_##to,
+
+#define DEFINE_OPERATOR(name, type, operator)                                                      \
+    static inline vec name(vec a, vec b)                                                           \
+    {                                                                                              \
+        return (vec)((VECTOR(type))a operator(VECTOR(type)) b);                                    \
+    }
+
+DEFINE_OPERATOR(add_f32, float, +)
+
+#define FLOAT_SUMS(ROW)                                                                            \
+    ROW(SLEY_SUM, SLEY_F32, SLEY_F32, add_f32)                                                     \
+    ROW(SLEY_SUM, SLEY_F32, SLEY_F16, add_f32)                                                     \
+    ROW(SLEY_SUM, SLEY_F32, SLEY_BF16, add_f32)                                                    \
+    ROW(SLEY_SUM, SLEY_F16, SLEY_F32, add_f32)                                                     \
+    ROW(SLEY_SUM, SLEY_F16, SLEY_F16, add_f32)                                                     \
+    ROW(SLEY_SUM, SLEY_F16, SLEY_BF16, add_f32)                                                    \
+    ROW(SLEY_SUM, SLEY_BF16, SLEY_F32, add_f32)                                                    \
+    ROW(SLEY_SUM, SLEY_BF16, SLEY_F16, add_f32)                                                    \
+    ROW(SLEY_SUM, SLEY_BF16, SLEY_BF16, add_f32)
+
+FLOAT_SUMS(DEFINE_KERNEL)
+
+#endif
