@@ -1,0 +1,1 @@
+sley_objects(sley_transport delayed.c job.c rendezvous.c segment.c)

@@ -1,0 +1,144 @@
+#include "transport/job.h"
+
+#include "base/error.h"
+#include "base/settings.h"
+#include "base/util.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#define ID_VERSION 1
+
+/* The rest of the id is zero. */
+struct id_layout {
+    char magic[4];
+    uint32_t version;
+    struct sley_job job;
+};
+
+_Static_assert(sizeof(struct id_layout) <= sizeof(sley_unique_id), "the id holds its layout");
+
+sley_status sley_unique_id_create(sley_unique_id *id)
+{
+    if (!id)
+        return sley_fail_null("id");
+    struct id_layout layout = {.magic = {'S', 'L', 'E', 'Y'}, .version = ID_VERSION};
+    while (getrandom(&layout.job, sizeof layout.job, 0) != (ssize_t)sizeof layout.job) {
+        if (errno != EINTR)
+            return sley_fail_errno(errno, "cannot get random bytes for a unique id");
+    }
+    memset(id, 0, sizeof *id);
+    memcpy(id, &layout, sizeof layout);
+    return SLEY_OK;
+}
+
+sley_status sley_job_from_id(struct sley_job *job, const sley_unique_id *id)
+{
+    if (!id)
+        return sley_fail_null("id");
+    struct id_layout layout;
+    memcpy(&layout, id, sizeof layout);
+    if (memcmp(layout.magic, "SLEY", sizeof layout.magic) != 0)
+        return sley_fail(SLEY_EINVAL, "the id did not come from sley_unique_id_create()");
+    if (layout.version != ID_VERSION)
+        return sley_fail(SLEY_EMISMATCH, "the id has format %u, and Sley %s reads format %d",
+                         layout.version, sley_version(), ID_VERSION);
+    *job = layout.job;
+    return SLEY_OK;
+}
+
+/* The variables that each launcher sets. An inner launcher comes before one that it may run in. */
+static const struct launcher {
+    const char *rank, *size, *local_size;
+    const char *job[4]; /* together, these tell one job from another */
+} launchers[] = {
+    {"RANK",
+     "WORLD_SIZE",
+     "LOCAL_WORLD_SIZE",
+     {"MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT"}},
+    {"OMPI_COMM_WORLD_RANK",
+     "OMPI_COMM_WORLD_SIZE",
+     "OMPI_COMM_WORLD_LOCAL_SIZE",
+     {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "PMIX_SERVER_TMPDIR"}},
+    {"PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS", {"PMI_JOBID"}},
+    /* Not SLURM_NTASKS, which a batch script's one process has too. */
+    {"SLURM_PROCID",
+     "SLURM_STEP_NUM_TASKS",
+     "SLURM_STEP_TASKS_PER_NODE",
+     {"SLURM_JOB_ID", "SLURM_STEP_ID"}},
+};
+
+static const char *variable(const char *name)
+{
+    const char *value = name ? getenv(name) : NULL;
+    return value && *value ? value : NULL;
+}
+
+static sley_status read_number(const char *name, const char *partner, int low, int high, int *out)
+{
+    const char *text = variable(name);
+    int64_t value = 0;
+    if (!text)
+        return sley_fail(SLEY_EINVAL, "%s is set, but %s is not", partner, name);
+    if (!sley_parse_integer(text, low, high, &value))
+        return sley_fail(SLEY_EINVAL, "%s=\"%.64s\" is not a whole number from %d to %d", name,
+                         text, low, high);
+    *out = (int)value;
+    return SLEY_OK;
+}
+
+static void absorb(struct sley_job *job, const char *text)
+{
+    do {
+        job->name = sley_mix(job->name, (unsigned char)*text);
+        job->token[0] = sley_mix(job->token[0] + job->token[1], (unsigned char)*text);
+        job->token[1] = sley_mix(job->token[1], job->token[0]);
+    } while (*text++);
+}
+
+static struct sley_job identify(const struct launcher *launcher)
+{
+    struct sley_job job = {.token = {1, 2}};
+    const char *given = sley_setting_text(SLEY_SETTING_JOB_ID);
+    bool known = *given;
+    absorb(&job, given);
+    for (size_t i = 0; !*given && i < SLEY_COUNT(launcher->job); i++) {
+        const char *value = variable(launcher->job[i]);
+        known = known || value;
+        absorb(&job, value ? value : "");
+    }
+    /* MPICH's launcher and shell loops name no job, but they start all ranks from one parent. */
+    if (!known)
+        job.name = sley_mix(job.name, (uint64_t)getppid());
+    return job;
+}
+
+sley_status sley_job_from_env(struct sley_job *job, int *rank, int *size)
+{
+    const struct launcher *launcher = launchers;
+    while (launcher < launchers + SLEY_COUNT(launchers) && !variable(launcher->size))
+        launcher++;
+    if (launcher == launchers + SLEY_COUNT(launchers)) {
+        if (variable("RANK"))
+            return sley_fail(SLEY_EINVAL, "RANK is set, but WORLD_SIZE is not");
+        *job = (struct sley_job){0};
+        *rank = 0;
+        *size = 1;
+        return SLEY_OK;
+    }
+    sley_status st = read_number(launcher->size, launcher->rank, 1, SLEY_MAX_RANKS, size);
+    if (st == SLEY_OK)
+        st = read_number(launcher->rank, launcher->size, 0, *size - 1, rank);
+    if (st != SLEY_OK)
+        return st;
+    const char *local = variable(launcher->local_size);
+    if (local && strtol(local, NULL, 10) < *size)
+        return sley_fail(SLEY_EUNSUPPORTED,
+                         "the job spans hosts (%s is %.64s and %s is %d), and Sley runs within one",
+                         launcher->local_size, local, launcher->size, *size);
+    *job = identify(launcher);
+    return SLEY_OK;
+}

@@ -1,0 +1,17 @@
+/* Which job a rank belongs to, from a unique id or from a launcher's environment. */
+#ifndef SLEY_TRANSPORT_JOB_H
+#define SLEY_TRANSPORT_JOB_H
+
+#include <sley/comm.h>
+
+struct sley_job {
+    uint64_t name;     /* names the meeting place, and anyone on the host can see it */
+    uint64_t token[2]; /* shown only to a process of the same user */
+};
+
+sley_status sley_job_from_id(struct sley_job *job, const sley_unique_id *id);
+
+/* Without a launcher this gives rank 0 of 1. */
+sley_status sley_job_from_env(struct sley_job *job, int *rank, int *size);
+
+#endif
