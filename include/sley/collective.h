@@ -39,9 +39,10 @@ SLEY_API sley_status sley_barrier(sley_comm *comm, int64_t timeout_us, sley_stre
 /* A barrier among `count` distinct ranks, in any order, the caller among them. Only they call it;
  * the others may be idle, stopped or dead. The list may change from call to call.
  *
- * It stands apart from the communicator's failure: it works after one (though not after an
- * abort), and its own errors do not cause one. A call that fails is withdrawn, as if it had not
- * been made. Members whose lists differ get SLEY_EMISMATCH. */
+ * It stands apart from the communicator's failure: it works after one (unless this rank
+ * aborted), and its own errors do not cause one. When it fails, it fails for every member that is
+ * waiting, and is then as if it had not been called: they may try again with any list. Members
+ * whose lists differ get SLEY_EMISMATCH. */
 SLEY_API sley_status sley_barrier_among(sley_comm *comm, const int *members, int count,
                                         int64_t timeout_us, sley_stream *stream);
 

@@ -9,6 +9,7 @@
 #define SLEY_COMM_H
 
 #include <sley/core.h>
+#include <sley/stream.h>
 
 #define SLEY_MAX_THREADS 256
 
@@ -54,6 +55,15 @@ SLEY_API void sley_comm_abort(sley_comm *comm);
 /* The communicator's failure, with its message and ranks as the last error; SLEY_OK if it has
  * none. Never blocks. Any thread may call this. */
 SLEY_API sley_status sley_comm_status(const sley_comm *comm);
+
+/* `cancelled` is true if earlier work on the stream has failed; see <sley/stream.h>. */
+typedef sley_status sley_comm_fn(sley_comm *comm, void *arg, bool cancelled);
+
+/* Call `fn` once, in stream order and in its turn among the communicator's operations. Calls that
+ * it makes on `comm` must take the null stream, and run at once. This is how to queue an operation
+ * whose arguments earlier work on the stream produces. */
+SLEY_API sley_status sley_comm_call(sley_comm *comm, sley_comm_fn *fn, void *arg,
+                                    sley_stream *stream);
 
 /* These return -1 or null for a null handle. Any thread may call them. */
 SLEY_API int sley_comm_rank(const sley_comm *comm);

@@ -1,0 +1,188 @@
+#include "comm/blame.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* A rank that polled this lately is waiting for another. Polls are 32 ms apart at most. */
+#define STILL_WAITING_NS 250000000
+#define RANKS_IN_DETAIL 8
+
+#define SAY(...) sley_append(error->message, sizeof error->message, __VA_ARGS__)
+
+static const struct sley_flight *flight_of(const sley_comm *comm, int rank)
+{
+    return &sley_comm_member(comm, rank)->flight;
+}
+
+static void say_call(struct sley_error *error, const sley_comm *comm, int rank, uint64_t number)
+{
+    sley_flight_describe(error->message, sizeof error->message, flight_of(comm, rank), number);
+}
+
+/* How many ranks are known to have made the call that `rank` made. */
+static int followers(const sley_comm *comm, int rank, uint64_t number)
+{
+    struct sley_stamp theirs;
+    struct sley_stamp other;
+    int count = 0;
+    bool known = sley_flight_read(flight_of(comm, rank), number, &theirs);
+    for (int r = 0; known && r < comm->size; r++) {
+        count += sley_flight_read(flight_of(comm, r), number, &other) &&
+                 memcmp(&theirs, &other, sizeof other) == 0;
+    }
+    return count;
+}
+
+/* Show both calls. The fault lies with a rank that refused, else with the one that fewer agree
+ * with, else with both. */
+static sley_status fail_differ(const sley_comm *comm, int peer, uint64_t number)
+{
+    const int pair[2] = {(int)sley_min(comm->rank, peer), (int)sley_max(comm->rank, peer)};
+    bool refused[2];
+    int support[2];
+    for (int i = 0; i < 2; i++) {
+        struct sley_stamp stamp;
+        refused[i] = sley_flight_read(flight_of(comm, pair[i]), number, &stamp) && stamp.refused;
+        support[i] = refused[i] ? -1 : followers(comm, pair[i], number);
+    }
+    struct sley_error *error = sley_error_last();
+    sley_fail(refused[0] || refused[1] ? SLEY_EPEER : SLEY_EMISMATCH,
+              "the ranks' calls differ at operation %" PRIu64, number);
+    for (int i = 0; i < 2; i++) {
+        SAY(i == 0 ? ": " : ", but ");
+        sley_append_member(error->message, sizeof error->message, comm->control, pair[i]);
+        SAY(" called ");
+        say_call(error, comm, pair[i], number);
+        if (support[i] <= support[1 - i])
+            sley_rankset_add(&error->ranks, pair[i]);
+    }
+    return error->status;
+}
+
+static bool calls_differ(const sley_comm *comm, int peer, uint64_t number)
+{
+    struct sley_stamp ours;
+    struct sley_stamp theirs;
+    return sley_flight_read(flight_of(comm, comm->rank), number, &ours) &&
+           sley_flight_read(flight_of(comm, peer), number, &theirs) &&
+           !(ours.refused && theirs.refused) && memcmp(&ours, &theirs, sizeof ours) != 0;
+}
+
+/* The first operation, up to the call's, on which the two records differ; 0 if there is none. */
+static uint64_t first_difference(const struct sley_call *call, int peer)
+{
+    uint64_t entered = atomic_load(&flight_of(call->comm, peer)->entered);
+    /* Only by refusing calls can either get so far ahead that the records no longer meet. */
+    if (entered >= call->number + SLEY_FLIGHT_DEPTH)
+        return call->number;
+    /* A rank that finished a call has checked it, unless it refused it. So the search goes back
+     * only through this rank's own refusals. */
+    uint64_t number = call->number;
+    struct sley_stamp stamp;
+    while (sley_flight_read(flight_of(call->comm, call->comm->rank), number - 1, &stamp) &&
+           stamp.refused)
+        number--;
+    for (; number <= call->number && number <= entered; number++) {
+        if (calls_differ(call->comm, peer, number))
+            return number;
+    }
+    return 0;
+}
+
+sley_status sley_blame_peer(const struct sley_call *call, int peer)
+{
+    sley_comm *comm = call->comm;
+    /* First, so that all that a rank did before it went is seen below. */
+    bool gone = sley_member_gone(sley_comm_member(comm, peer));
+    uint64_t number = first_difference(call, peer);
+    if (number != 0)
+        return fail_differ(comm, peer, number);
+    if (!gone || atomic_load(&flight_of(comm, peer)->finished) >= call->number)
+        return SLEY_OK;
+
+    struct sley_error *error = sley_error_last();
+    sley_fail_gone(comm->control, peer);
+    bool inside = atomic_load(&flight_of(comm, peer)->entered) >= call->number;
+    SAY(" %s operation %" PRIu64 ", ", inside ? "during" : "before", call->number);
+    say_call(error, comm, comm->rank, call->number);
+    return SLEY_EPEER;
+}
+
+sley_status sley_blame_mismatch(const struct sley_call *call, int peer)
+{
+    uint64_t number = first_difference(call, peer);
+    if (number == 0)
+        number = sley_min(call->number, atomic_load(&flight_of(call->comm, peer)->entered));
+    return fail_differ(call->comm, peer, number);
+}
+
+void sley_append_whereabouts(char *text, size_t size, const struct sley_control *control,
+                             const struct sley_rankset *ranks)
+{
+    int rank = sley_rankset_next(ranks, 0);
+    for (int i = 0; rank >= 0 && i < RANKS_IN_DETAIL; i++) {
+        const struct sley_flight *flight = &control->members[rank].flight;
+        uint64_t entered = atomic_load(&flight->entered);
+        sley_append(text, size, "; ");
+        sley_append_member(text, size, control, rank);
+        if (entered == 0) {
+            sley_append(text, size, " has entered no operation");
+        } else {
+            bool finished = atomic_load(&flight->finished) >= entered;
+            sley_append(text, size, " last %s operation %" PRIu64 ", ",
+                        finished ? "finished" : "entered", entered);
+            sley_flight_describe(text, size, flight, entered);
+        }
+        rank = sley_rankset_next(ranks, rank + 1);
+    }
+}
+
+static bool is_waiting(const sley_comm *comm, int rank, int64_t now)
+{
+    const struct sley_flight *flight = flight_of(comm, rank);
+    return atomic_load(&flight->finished) < atomic_load(&flight->entered) &&
+           now - atomic_load(&flight->polled_ns) < STILL_WAITING_NS;
+}
+
+/* Follow who waits for whom, from `rank`, to the one that waits for nobody. */
+static int end_of_chain(const sley_comm *comm, int rank, int64_t now)
+{
+    struct sley_rankset seen = {0};
+    sley_rankset_add(&seen, comm->rank);
+    while (is_waiting(comm, rank, now)) {
+        sley_rankset_add(&seen, rank);
+        int next = (int)atomic_load(&flight_of(comm, rank)->awaited);
+        if (sley_rankset_has(&seen, next))
+            break;
+        rank = next;
+    }
+    return rank;
+}
+
+sley_status sley_blame_stall(const struct sley_call *call, int peer)
+{
+    sley_comm *comm = call->comm;
+    int64_t now = sley_now_ns();
+    struct sley_rankset late = {0};
+    for (int r = 0; r < comm->size; r++) {
+        sley_status st = sley_blame_peer(call, r);
+        if (st != SLEY_OK)
+            return st;
+        /* One that is held up in the operation before is a victim, not the cause. */
+        if (atomic_load(&flight_of(comm, r)->entered) < call->number && !is_waiting(comm, r, now))
+            sley_rankset_add(&late, r);
+    }
+    bool absent = sley_rankset_next(&late, 0) >= 0;
+    if (!absent)
+        sley_rankset_add(&late, end_of_chain(comm, peer, now));
+
+    struct sley_error *error = sley_error_last();
+    sley_fail(SLEY_ETIMEDOUT, "operation %" PRIu64 ", ", call->number);
+    error->ranks = late;
+    say_call(error, comm, comm->rank, call->number);
+    SAY(", timed out after %g s: ", (double)call->timeout_us / 1e6);
+    sley_append_ranks(error->message, sizeof error->message, &late);
+    SAY(absent ? " did not arrive" : " stalled");
+    sley_append_whereabouts(error->message, sizeof error->message, comm->control, &late);
+    return SLEY_ETIMEDOUT;
+}

@@ -1,0 +1,22 @@
+/* Working out, from the members' records, who is at fault for a collective that cannot end. Each
+ * function leaves its finding as the thread's last error. */
+#ifndef SLEY_COMM_BLAME_H
+#define SLEY_COMM_BLAME_H
+
+#include "comm/call.h"
+
+/* Fails if `peer` made another call than this rank, or has gone without doing its share. */
+sley_status sley_blame_peer(const struct sley_call *call, int peer);
+
+/* A flag from `peer` carried the wrong hash. */
+sley_status sley_blame_mismatch(const struct sley_call *call, int peer);
+
+/* The deadline passed while this rank waited for `peer`. */
+sley_status sley_blame_stall(const struct sley_call *call, int peer);
+
+/* Append a few sentences on where the `ranks` are: "; rank 2 (pid 7 on host) last finished
+ * operation 6, barrier". */
+void sley_append_whereabouts(char *text, size_t size, const struct sley_control *control,
+                             const struct sley_rankset *ranks);
+
+#endif

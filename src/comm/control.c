@@ -1,0 +1,54 @@
+#include "comm/control.h"
+
+#include "transport/segment.h"
+
+#include <string.h>
+#include <unistd.h>
+
+int64_t sley_control_bytes(int size)
+{
+    return sley_round_up(sizeof(struct sley_control) + size * sizeof(struct sley_member),
+                         SLEY_SEGMENT_UNIT);
+}
+
+void sley_control_init(struct sley_control *control, int size, int transport)
+{
+    memcpy(control->magic, SLEY_CONTROL_MAGIC, sizeof control->magic);
+    control->version = SLEY_CONTROL_VERSION;
+    control->size = size;
+    control->member_offset = offsetof(struct sley_control, members);
+    control->member_bytes = sizeof(struct sley_member);
+    control->transport = transport;
+    gethostname(control->host, sizeof control->host - 1);
+}
+
+static bool has_failed(void *arg)
+{
+    struct sley_control *control = arg;
+    return atomic_load(&control->failed_by) != 0;
+}
+
+sley_status sley_control_fail(struct sley_control *control, int rank)
+{
+    struct sley_member *self = &control->members[rank];
+    if (atomic_exchange(&self->error_claimed, true)) {
+        /* Another thread of this rank is about to commit, if it has not yet. */
+        sley_wait(
+            &(struct sley_wait){.ready = has_failed, .arg = control, .patience = SLEY_WAIT_YIELD});
+        return sley_control_status(control);
+    }
+    /* Written first and then chosen, so that a reader never sees half a message. */
+    self->error = *sley_error_last();
+    if (atomic_compare_exchange_strong(&control->failed_by, &(uint32_t){0}, rank + 1)) {
+        sley_bell_ring(&control->start_bell);
+        for (uint32_t r = 0; r < control->size; r++)
+            sley_bell_ring(&control->members[r].bell);
+    }
+    return sley_control_status(control);
+}
+
+void sley_append_member(char *text, size_t size, const struct sley_control *control, int rank)
+{
+    sley_append(text, size, "rank %d (pid %d on %s)", rank, control->members[rank].pid,
+                control->host);
+}

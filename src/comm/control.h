@@ -1,0 +1,91 @@
+/* The control block at the start of a communicator's segment: who the members are, what each is
+ * doing, and the one failure that they all report. Nobody ever waits for a lock in it, so a rank
+ * that stops or dies at any point holds up no other. */
+#ifndef SLEY_COMM_CONTROL_H
+#define SLEY_COMM_CONTROL_H
+
+#include "base/cpus.h"
+#include "base/error.h"
+#include "base/wait.h"
+#include "comm/flight.h"
+#include "comm/meeting.h"
+
+#include <pthread.h>
+
+#define SLEY_CONTROL_MAGIC "SLEYCTRL"
+#define SLEY_CONTROL_VERSION 1
+
+enum sley_member_state {
+    SLEY_MEMBER_ABSENT,
+    SLEY_MEMBER_ADMITTED, /* it has been sent the segment */
+    SLEY_MEMBER_PRESENT,  /* it has filled in its record */
+    SLEY_MEMBER_LEFT,
+    SLEY_MEMBER_DEAD
+};
+
+struct sley_member {
+    struct sley_flight flight;
+
+    /* Rung when a signal in this rank's windows changes, and on failure. */
+    _Alignas(SLEY_APART) struct sley_bell bell;
+
+    _Alignas(SLEY_APART) _Atomic int32_t state;
+    int32_t pid;
+    int32_t threads; /* as asked for, or 0; settled before `started` */
+    bool watched;    /* whether a thread holds `life` */
+    pthread_mutex_t life;
+    struct sley_cpus cpus;
+
+    struct sley_seat seat;
+
+    /* This rank's candidate for the communicator's failure. Claimed once, by one thread. */
+    atomic_bool error_claimed;
+    struct sley_error error;
+};
+
+struct sley_control {
+    char magic[8];
+    uint32_t version;
+    uint32_t size;          /* ranks */
+    uint32_t member_offset; /* bytes from here to the first member */
+    uint32_t member_bytes;
+    int32_t transport;
+    int32_t usher; /* the rank that let the others in */
+    char host[68];
+
+    /* Settled before `started`. */
+    int32_t most_threads; /* of any rank */
+    bool crowded;         /* the ranks' threads outnumber their cores */
+
+    _Atomic uint32_t started;
+    struct sley_bell start_bell;
+
+    _Alignas(SLEY_APART) _Atomic uint32_t failed_by; /* 1 + the rank whose `error` it is, or 0 */
+    _Alignas(SLEY_APART) _Atomic uint64_t verdicts;  /* how many the seats have published */
+    struct sley_member members[];
+};
+
+/* The block's length in the segment. */
+int64_t sley_control_bytes(int size);
+
+/* Fill in a zeroed block. */
+void sley_control_init(struct sley_control *control, int size, int transport);
+
+/* Make this thread's last error the communicator's failure, unless it has one already, and wake
+ * every rank. Returns the failure that stands, as the last error. */
+sley_status sley_control_fail(struct sley_control *control, int rank);
+
+/* SLEY_OK, or the communicator's failure, as the last error. */
+static inline sley_status sley_control_status(struct sley_control *control)
+{
+    uint32_t by = atomic_load(&control->failed_by);
+    return by == 0 ? SLEY_OK : sley_error_raise(&control->members[by - 1].error);
+}
+
+/* Append "rank 2 (pid 4711 on host)". */
+void sley_append_member(char *text, size_t size, const struct sley_control *control, int rank);
+
+/* Settle every member's `threads`, and `most_threads` and `crowded`, from the members' CPUs. */
+void sley_control_share_cpus(struct sley_control *control);
+
+#endif

@@ -1,0 +1,114 @@
+#include "comm/flight.h"
+
+#include "base/text.h"
+
+#include <sley/collective.h>
+
+#include <inttypes.h>
+#include <string.h>
+#include <time.h>
+
+/* Every store here is a release, paired with the readers' loads: one that sees a new word also
+ * sees the cleared lock before it, and one that sees the new number sees all the words. */
+#define PUBLISH(word, value) atomic_store_explicit(word, value, memory_order_release)
+
+uint32_t sley_flight_enter(struct sley_flight *flight, const struct sley_stamp *stamp)
+{
+    uint64_t number = atomic_load_explicit(&flight->entered, memory_order_relaxed) + 1;
+    struct sley_flight_entry *entry = &flight->ring[number % SLEY_FLIGHT_DEPTH];
+    uint64_t words[SLEY_STAMP_WORDS];
+    memcpy(words, stamp, sizeof words);
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+
+    uint64_t hash = sley_mix(0, number);
+    PUBLISH(&entry->number, 0);
+    PUBLISH(&entry->entered_ns, now.tv_sec * INT64_C(1000000000) + now.tv_nsec);
+    for (int i = 0; i < SLEY_STAMP_WORDS; i++) {
+        PUBLISH(&entry->stamp[i], words[i]);
+        hash = sley_mix(hash, words[i]);
+    }
+    PUBLISH(&entry->number, number);
+    PUBLISH(&flight->entered, number);
+    return (uint32_t)(hash ^ hash >> 32);
+}
+
+void sley_flight_refuse(struct sley_flight *flight, enum sley_call_kind kind, const char *reason)
+{
+    uint64_t number = atomic_load(&flight->entered) + 1;
+    size_t length = strnlen(reason, sizeof flight->refusal - 1);
+    PUBLISH(&flight->refusal_number, 0);
+    for (size_t i = 0; i <= length; i++)
+        PUBLISH(&flight->refusal[i], i < length ? reason[i] : '\0');
+    PUBLISH(&flight->refusal_number, number);
+    sley_flight_enter(flight, &(struct sley_stamp){.kind = kind, .refused = 1});
+}
+
+bool sley_flight_read(const struct sley_flight *flight, uint64_t number, struct sley_stamp *stamp)
+{
+    const struct sley_flight_entry *entry = &flight->ring[number % SLEY_FLIGHT_DEPTH];
+    if (number == 0 || atomic_load(&entry->number) != number)
+        return false;
+    uint64_t words[SLEY_STAMP_WORDS];
+    for (int i = 0; i < SLEY_STAMP_WORDS; i++)
+        words[i] = atomic_load(&entry->stamp[i]);
+    memcpy(stamp, words, sizeof words);
+    return atomic_load(&entry->number) == number;
+}
+
+static void describe_refusal(char *text, size_t size, const struct sley_flight *flight,
+                             uint64_t number)
+{
+    char reason[sizeof flight->refusal] = "";
+    bool current = atomic_load(&flight->refusal_number) == number;
+    for (size_t i = 0; i + 1 < sizeof reason; i++)
+        reason[i] = atomic_load(&flight->refusal[i]);
+    if (current && atomic_load(&flight->refusal_number) == number)
+        sley_append(text, size, "(refused: %s)", reason);
+    else
+        sley_append(text, size, "(refused)");
+}
+
+static void describe_arguments(char *text, size_t size, const struct sley_stamp *stamp)
+{
+    static const char *const ops[] = {
+        [SLEY_SUM] = "sum", [SLEY_PROD] = "product", [SLEY_MIN] = "min", [SLEY_MAX] = "max"};
+    switch (stamp->kind) {
+    case SLEY_CALL_ALLREDUCE:
+        sley_append(text, size, "(%" PRIu64 " x %s, %s)", stamp->count,
+                    sley_dtype_name(stamp->dtype), ops[stamp->op % SLEY_COUNT(ops)]);
+        break;
+    case SLEY_CALL_GMM_ALLREDUCE:
+        sley_append(text, size,
+                    "(groups %u, rows %" PRIu64 ", first N %" PRIu64 ", %s to %s, hash of the "
+                    "groups' rows and N %08" PRIx32 ")",
+                    stamp->groups, stamp->count, stamp->width, sley_dtype_name(stamp->dtype),
+                    sley_dtype_name(stamp->out_dtype), (uint32_t)stamp->detail);
+        break;
+    case SLEY_CALL_WINDOW_CREATE:
+    case SLEY_CALL_WINDOW_DESTROY:
+        sley_append(text, size, "(window %" PRIu64 ", %" PRIu64 " bytes)", stamp->detail,
+                    stamp->count);
+        break;
+    default:
+        break;
+    }
+}
+
+void sley_flight_describe(char *text, size_t size, const struct sley_flight *flight,
+                          uint64_t number)
+{
+    static const char *const kinds[] = {
+        "a call that is no longer on record",        [SLEY_CALL_BARRIER] = "barrier",
+        [SLEY_CALL_ALLREDUCE] = "allreduce",         [SLEY_CALL_GMM_ALLREDUCE] = "gmm_allreduce",
+        [SLEY_CALL_WINDOW_CREATE] = "window_create", [SLEY_CALL_WINDOW_DESTROY] = "window_destroy",
+    };
+    struct sley_stamp stamp;
+    if (!sley_flight_read(flight, number, &stamp) || stamp.kind >= SLEY_COUNT(kinds))
+        stamp = (struct sley_stamp){0};
+    sley_append(text, size, "%s", kinds[stamp.kind]);
+    if (stamp.refused)
+        describe_refusal(text, size, flight, number);
+    else
+        describe_arguments(text, size, &stamp);
+}

@@ -1,0 +1,292 @@
+#include "comm/meeting.h"
+
+#include "comm/comm.h"
+
+#include <string.h>
+
+/* A mark is the list's hash in its upper 40 bits, then a counter of the rank's calls, which keeps
+ * one call's mark from passing for the next one's, and the phase in its lowest two. */
+enum phase {
+    IDLE,
+    WAITING,
+    RELEASING /* the leader's, from when all have arrived until it has released them */
+};
+
+#define PHASE_MASK UINT64_C(3)
+#define COUNTER_MASK UINT64_C(0xfffffc)
+#define HASH_MASK (~(COUNTER_MASK | PHASE_MASK))
+
+struct meeting {
+    sley_comm *comm;
+    const struct sley_rankset *list;
+    int leader;
+    uint64_t mark; /* this rank's, while it waits */
+    int64_t since_ns;
+    int next_arrival; /* the leader has seen every member below this */
+    int next_probe;
+    uint64_t verdicts_seen;
+};
+
+static struct sley_seat *seat_of(const struct meeting *meeting, int rank)
+{
+    return &sley_comm_member(meeting->comm, rank)->seat;
+}
+
+/* Release, paired with load_words(): the mark or time stored before and after brackets them. */
+static void store_words(_Atomic uint64_t *words, const void *value, size_t bytes)
+{
+    for (size_t i = 0; i < bytes / 8; i++) {
+        uint64_t word;
+        memcpy(&word, (const char *)value + i * 8, 8);
+        atomic_store_explicit(&words[i], word, memory_order_release);
+    }
+}
+
+static void load_words(void *value, _Atomic uint64_t *words, size_t bytes)
+{
+    for (size_t i = 0; i < bytes / 8; i++) {
+        uint64_t word = atomic_load(&words[i]);
+        memcpy((char *)value + i * 8, &word, 8);
+    }
+}
+
+static bool same_list(const struct sley_rankset *a, const struct sley_rankset *b)
+{
+    return memcmp(a, b, sizeof *a) == 0;
+}
+
+/* Whether `rank` is in `phase` of a meeting with the hash that `mark` has. */
+static bool is_at(const struct meeting *meeting, int rank, uint64_t mark, enum phase phase)
+{
+    uint64_t theirs = atomic_load(&seat_of(meeting, rank)->mark);
+    return (theirs & ~COUNTER_MASK) == ((mark & HASH_MASK) | phase);
+}
+
+/* The first member, from rank `from` up, that is not waiting here; -1 if all are. */
+static int first_absent(const struct meeting *meeting, int from)
+{
+    int rank = sley_rankset_next(meeting->list, from);
+    while (rank >= 0 && is_at(meeting, rank, meeting->mark, WAITING))
+        rank = sley_rankset_next(meeting->list, rank + 1);
+    return rank;
+}
+
+static bool all_arrived(void *arg)
+{
+    struct meeting *meeting = arg;
+    int absent = first_absent(meeting, meeting->next_arrival);
+    /* One that was seen long ago may have given up since. */
+    if (absent < 0 && meeting->next_arrival > 0)
+        absent = first_absent(meeting, 0);
+    meeting->next_arrival = (int)sley_max(absent, 0);
+    return absent < 0;
+}
+
+static bool released(void *arg)
+{
+    const struct meeting *meeting = arg;
+    return atomic_load(&seat_of(meeting, meeting->comm->rank)->mark) != meeting->mark;
+}
+
+static void release_all(const struct meeting *meeting)
+{
+    struct sley_seat *own = seat_of(meeting, meeting->leader);
+    atomic_store(&own->mark, (meeting->mark & ~PHASE_MASK) | RELEASING);
+    for (int r = meeting->leader; (r = sley_rankset_next(meeting->list, r + 1)) >= 0;) {
+        struct sley_seat *seat = seat_of(meeting, r);
+        uint64_t mark = atomic_load(&seat->mark);
+        if ((mark & ~COUNTER_MASK) == (meeting->mark & ~COUNTER_MASK))
+            atomic_compare_exchange_strong(&seat->mark, &mark, mark & ~PHASE_MASK);
+        sley_bell_ring(&sley_comm_member(meeting->comm, r)->bell);
+    }
+    atomic_store(&own->mark, meeting->mark & ~PHASE_MASK);
+}
+
+/* Find a verdict on a meeting of `list` that was reached after `since_ns`. Returns its author, or
+ * -1. */
+static int find_verdict(const struct meeting *meeting, struct sley_verdict *verdict,
+                        const struct sley_rankset *list, int64_t since_ns)
+{
+    for (int r = 0; (r = sley_rankset_next(list, r)) >= 0; r++) {
+        struct sley_seat *seat = seat_of(meeting, r);
+        int64_t when = atomic_load(&seat->verdict_ns);
+        if (when <= since_ns)
+            continue;
+        load_words(verdict, seat->verdict, sizeof *verdict);
+        if (atomic_load(&seat->verdict_ns) == when &&
+            (same_list(&verdict->list, list) ||
+             (verdict->status == SLEY_EMISMATCH && same_list(&verdict->evidence, list))))
+            return r;
+    }
+    return -1;
+}
+
+static sley_status raise_verdict(const struct meeting *meeting, const struct sley_verdict *verdict,
+                                 int author)
+{
+    struct sley_control *control = meeting->comm->control;
+    struct sley_error error = {.status = (sley_status)verdict->status};
+    char *text = error.message;
+    const size_t size = sizeof error.message;
+    if (error.status == SLEY_ETIMEDOUT) {
+        error.ranks = verdict->evidence;
+        sley_append(text, size,
+                    "a barrier timed out after %g s: ", (double)verdict->timeout_us / 1e6);
+        sley_append_ranks(text, size, &error.ranks);
+        sley_append(text, size, " did not arrive; the first is ");
+        sley_append_member(text, size, control, sley_rankset_next(&error.ranks, 0));
+        sley_append(text, size, ". The barrier was among ");
+    } else if (error.status == SLEY_EPEER) {
+        sley_fail_gone(control, (int)verdict->other);
+        error = *sley_error_last();
+        sley_append(text, size, " before a barrier among ");
+    } else {
+        sley_rankset_add(&error.ranks, author);
+        sley_rankset_add(&error.ranks, (int)verdict->other);
+        sley_append(text, size, "a barrier's member lists differ: rank %d lists ",
+                    (int)verdict->other);
+        sley_append_ranks(text, size, &verdict->evidence);
+        sley_append(text, size, ", but rank %d lists ", author);
+    }
+    sley_append_ranks(text, size, &verdict->list);
+    return sley_error_raise(&error);
+}
+
+/* Fail with another member's verdict, if there is one. */
+static sley_status follow_verdict(const struct meeting *meeting)
+{
+    struct sley_verdict verdict;
+    int author = find_verdict(meeting, &verdict, meeting->list, meeting->since_ns);
+    return author < 0 ? SLEY_OK : raise_verdict(meeting, &verdict, author);
+}
+
+/* Fail with this rank's own verdict, unless a member has one already: the evidence may then be
+ * only that others have followed it and left. */
+static sley_status pass_verdict(const struct meeting *meeting, struct sley_verdict *verdict)
+{
+    /* Dated before the search. If that misses a verdict, its author tries again only after this
+     * time, and so does not take ours for news of its new call. */
+    int64_t now = sley_now_ns();
+    sley_status st = follow_verdict(meeting);
+    if (st != SLEY_OK)
+        return st;
+    sley_comm *comm = meeting->comm;
+    struct sley_seat *seat = seat_of(meeting, comm->rank);
+    verdict->list = *meeting->list;
+    atomic_store(&seat->verdict_ns, 0);
+    store_words(seat->verdict, verdict, sizeof *verdict);
+    atomic_store(&seat->verdict_ns, now);
+    atomic_fetch_add(&comm->control->verdicts, 1);
+    for (int r = 0; (r = sley_rankset_next(meeting->list, r)) >= 0; r++)
+        sley_bell_ring(&sley_comm_member(comm, r)->bell);
+    return raise_verdict(meeting, verdict, comm->rank);
+}
+
+/* Whether `rank` waits for this one in a meeting with another list, which goes to `list`. It may
+ * also just be on its way out of the meeting before, by release or by verdict. */
+static bool clashes(const struct meeting *meeting, int rank, struct sley_rankset *list)
+{
+    struct sley_seat *seat = seat_of(meeting, rank);
+    uint64_t mark = atomic_load(&seat->mark);
+    if ((mark & PHASE_MASK) != WAITING || ((mark ^ meeting->mark) & HASH_MASK) == 0)
+        return false;
+    load_words(list, seat->list, sizeof *list);
+    struct sley_verdict verdict;
+    return sley_rankset_has(list, meeting->comm->rank) &&
+           !is_at(meeting, sley_rankset_next(list, 0), mark, RELEASING) &&
+           find_verdict(meeting, &verdict, list, atomic_load(&seat->since_ns)) < 0 &&
+           atomic_load(&seat->mark) == mark;
+}
+
+static sley_status examine(struct meeting *meeting, int rank)
+{
+    struct sley_verdict verdict = {.other = rank};
+    if (sley_member_gone(sley_comm_member(meeting->comm, rank)))
+        verdict.status = SLEY_EPEER;
+    else if (clashes(meeting, rank, &verdict.evidence))
+        verdict.status = SLEY_EMISMATCH;
+    else
+        return SLEY_OK;
+    /* A member that was released before this one is free to have left, or moved on. */
+    if (rank != meeting->leader && is_at(meeting, meeting->leader, meeting->mark, RELEASING))
+        return SLEY_OK;
+    return released(meeting) ? SLEY_OK : pass_verdict(meeting, &verdict);
+}
+
+static sley_status look_around(void *arg)
+{
+    struct meeting *meeting = arg;
+    sley_comm *comm = meeting->comm;
+    if (atomic_load(&comm->aborted))
+        return sley_fail(SLEY_EABORTED, "rank %d aborted the communicator", comm->rank);
+    uint64_t verdicts = atomic_load(&comm->control->verdicts);
+    sley_status st = verdicts == meeting->verdicts_seen ? SLEY_OK : follow_verdict(meeting);
+    meeting->verdicts_seen = verdicts;
+    int start = meeting->next_probe;
+    for (int i = 0; st == SLEY_OK && i < SLEY_MEMBERS_PER_POLL; i++) {
+        int rank = sley_rankset_next(meeting->list, meeting->next_probe + 1);
+        meeting->next_probe = rank < 0 ? meeting->leader : rank;
+        st = examine(meeting, meeting->next_probe);
+        if (meeting->next_probe == start)
+            break;
+    }
+    return st;
+}
+
+static sley_status time_out(const struct meeting *meeting, int64_t timeout_us)
+{
+    struct sley_verdict verdict = {.status = SLEY_ETIMEDOUT, .timeout_us = timeout_us};
+    bool releasing = is_at(meeting, meeting->leader, meeting->mark, RELEASING);
+    for (int r = 0; !releasing && (r = first_absent(meeting, r)) >= 0; r++)
+        sley_rankset_add(&verdict.evidence, r);
+    if (sley_rankset_next(&verdict.evidence, 0) < 0)
+        sley_rankset_add(&verdict.evidence, meeting->leader);
+    return pass_verdict(meeting, &verdict);
+}
+
+static void take_seat(struct meeting *meeting)
+{
+    struct sley_seat *seat = seat_of(meeting, meeting->comm->rank);
+    uint64_t hash = 0;
+    for (size_t i = 0; i < SLEY_COUNT(meeting->list->words); i++)
+        hash = sley_mix(hash, meeting->list->words[i]);
+    uint64_t counter = (atomic_load(&seat->mark) + PHASE_MASK + 1) & COUNTER_MASK;
+    meeting->mark = (hash & HASH_MASK) | counter | WAITING;
+    meeting->verdicts_seen = atomic_load(&meeting->comm->control->verdicts);
+    meeting->since_ns = sley_now_ns();
+    store_words(seat->list, meeting->list, sizeof *meeting->list);
+    atomic_store_explicit(&seat->since_ns, meeting->since_ns, memory_order_release);
+    atomic_store(&seat->mark, meeting->mark);
+    sley_bell_ring(&sley_comm_member(meeting->comm, meeting->leader)->bell);
+}
+
+sley_status sley_meet(sley_comm *comm, const struct sley_rankset *list, int64_t timeout_us)
+{
+    struct meeting meeting = {
+        .comm = comm, .list = list, .leader = sley_rankset_next(list, 0), .next_probe = comm->rank};
+    if (atomic_load(&comm->aborted))
+        return look_around(&meeting);
+    sley_status st = sley_comm_flush(comm);
+    if (st != SLEY_OK)
+        return st;
+    bool leads = comm->rank == meeting.leader;
+    take_seat(&meeting);
+    st = sley_wait(&(struct sley_wait){.ready = leads ? all_arrived : released,
+                                       .poll = look_around,
+                                       .arg = &meeting,
+                                       .bell = &sley_comm_member(comm, comm->rank)->bell,
+                                       .patience = comm->patience,
+                                       .timeout_us = timeout_us,
+                                       .started_ns = meeting.since_ns});
+    if (st == SLEY_OK) {
+        if (leads)
+            release_all(&meeting);
+        return SLEY_OK;
+    }
+    /* A timeout that came from a verdict finds that verdict again. */
+    if (st == SLEY_ETIMEDOUT)
+        st = time_out(&meeting, timeout_us);
+    bool withdrawn = atomic_compare_exchange_strong(&seat_of(&meeting, comm->rank)->mark,
+                                                    &meeting.mark, meeting.mark & ~PHASE_MASK);
+    return withdrawn ? st : SLEY_OK;
+}

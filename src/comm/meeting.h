@@ -1,0 +1,39 @@
+/* A barrier among some of a communicator's ranks, which needs nothing of the others.
+ *
+ * Each rank has a seat in the control block. It marks the seat as waiting, with a hash of its
+ * list; the lowest member waits until every member's seat says so, and then releases each with a
+ * compare-and-swap. A rank that gives up takes its mark back the same way. There is no count to
+ * keep in step, so a meeting that failed leaves nothing behind to confuse the next one. */
+#ifndef SLEY_COMM_MEETING_H
+#define SLEY_COMM_MEETING_H
+
+#include "base/text.h"
+#include "base/util.h"
+
+#include <sley/comm.h>
+
+#include <stdatomic.h>
+
+/* Why a meeting failed. Members that were waiting in it at the time fail for the same reason. */
+struct sley_verdict {
+    int64_t status;
+    int64_t timeout_us;
+    int64_t other;                /* the rank that is gone, or whose list differs */
+    struct sley_rankset list;     /* the author's */
+    struct sley_rankset evidence; /* the ranks that did not arrive, or the other's list */
+};
+
+#define SLEY_WORDS_OF(type) (sizeof(type) / sizeof(uint64_t))
+
+struct sley_seat {
+    _Alignas(SLEY_APART) _Atomic uint64_t mark; /* hash of the list, call counter and phase */
+    _Atomic int64_t since_ns;
+    _Atomic uint64_t list[SLEY_WORDS_OF(struct sley_rankset)];
+    _Atomic int64_t verdict_ns; /* a sequence lock: 0 while `verdict` is being written */
+    _Atomic uint64_t verdict[SLEY_WORDS_OF(struct sley_verdict)];
+};
+
+/* Meet the ranks in `list`, which has the caller. The timeout is positive or NEVER. */
+sley_status sley_meet(sley_comm *comm, const struct sley_rankset *list, int64_t timeout_us);
+
+#endif
