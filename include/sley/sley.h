@@ -16,5 +16,6 @@
 #include <sley/info.h>
 #include <sley/stream.h>
 #include <sley/tensor.h>
+#include <sley/window.h>
 
 #endif

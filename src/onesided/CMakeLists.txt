@@ -1,0 +1,1 @@
+sley_objects(sley_onesided exchange.c region.c window.c)

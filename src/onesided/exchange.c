@@ -1,0 +1,215 @@
+#include "onesided/exchange.h"
+
+#include "base/memory.h"
+
+#include <stdlib.h>
+
+#define SLOTS 3
+#define MAX_UNITS 8 /* keeps a rank's staging within 16 MiB */
+
+/* Up to this many ranks each look at all the others; more report to rank 0, which answers. */
+#define FLAT_SYNC_RANKS 16
+
+/* A rank's flags are a box for each lane and slot: a flag, then the data in line. Its own outboxes
+ * come first. Without pointers to peers, a set of inboxes for each rank follows. */
+#define BOX_SET_BYTES (SLEY_LANES * SLOTS * SLEY_APART)
+
+/* Its bulk is counted in pieces: the partial outboxes, of a piece for each rank; the result
+ * outboxes, of one; and, without pointers to peers, an inbox for each rank, lane and slot. */
+static int64_t bulk_pieces(const sley_comm *comm)
+{
+    return SLOTS * (comm->size + 1 + (comm->transport ? SLEY_LANES * comm->size : 0));
+}
+
+static int64_t capacity_of(const sley_comm *comm)
+{
+    return sley_min(comm->control->most_threads, MAX_UNITS) * SLEY_EXCHANGE_UNIT;
+}
+
+static int64_t piece_of(const sley_comm *comm)
+{
+    return sley_round_up(sley_div_up(capacity_of(comm), comm->size), SLEY_APART);
+}
+
+static int64_t flags_stride(const sley_comm *comm)
+{
+    return BOX_SET_BYTES * (comm->transport ? 1 + comm->size : 1);
+}
+
+static int64_t bulk_stride(const sley_comm *comm)
+{
+    return sley_round_up(bulk_pieces(comm) * piece_of(comm), SLEY_SEGMENT_UNIT);
+}
+
+static int64_t bulk_offset(const sley_comm *comm)
+{
+    return sley_control_bytes(comm->size) + sley_region_span(comm, flags_stride(comm));
+}
+
+int64_t sley_exchange_end(const sley_comm *comm)
+{
+    return bulk_offset(comm) + sley_region_span(comm, bulk_stride(comm));
+}
+
+static void exchange_destroy(struct sley_part *part)
+{
+    struct sley_exchange *exchange = (struct sley_exchange *)part;
+    sley_region_unmap(&exchange->bulk);
+    sley_region_unmap(&exchange->flags);
+    free(exchange);
+}
+
+static sley_status exchange_create(struct sley_part **part, sley_comm *comm)
+{
+    struct sley_exchange *exchange = sley_alloc(sizeof *exchange, "staging");
+    if (!exchange)
+        return SLEY_ENOMEM;
+    exchange->part.destroy = exchange_destroy;
+    exchange->capacity = capacity_of(comm);
+    exchange->piece = piece_of(comm);
+    sley_status st =
+        sley_region_map(&exchange->flags, comm, sley_control_bytes(comm->size), flags_stride(comm));
+    if (st == SLEY_OK)
+        st = sley_region_reserve(&exchange->flags);
+    if (st == SLEY_OK)
+        st = sley_region_map(&exchange->bulk, comm, bulk_offset(comm), bulk_stride(comm));
+    if (st != SLEY_OK) {
+        exchange_destroy(&exchange->part);
+        return st;
+    }
+    *part = &exchange->part;
+    return SLEY_OK;
+}
+
+sley_status sley_exchange_get(sley_comm *comm, struct sley_exchange **out, bool bulk)
+{
+    struct sley_part *part = NULL;
+    sley_status st = sley_comm_part(comm, &part, SLEY_PART_EXCHANGE, exchange_create);
+    if (st != SLEY_OK)
+        return st;
+    struct sley_exchange *exchange = (struct sley_exchange *)part;
+    if (bulk && !atomic_load(&exchange->reserved)) {
+        st = sley_region_reserve(&exchange->bulk);
+        if (st != SLEY_OK)
+            return st;
+        atomic_store(&exchange->reserved, true);
+    }
+    *out = exchange;
+    return SLEY_OK;
+}
+
+/* In these three, `from` is the rank whose inbox is meant, or OUTBOX. */
+#define OUTBOX (-1)
+
+static int64_t flag_offset(const struct sley_step *step, int from)
+{
+    return (from + 1) * BOX_SET_BYTES + (step->lane * SLOTS + step->number % SLOTS) * SLEY_APART;
+}
+
+static int64_t data_offset(const struct sley_exchange *exchange, const struct sley_step *step,
+                           int from)
+{
+    if (step->in_line)
+        return flag_offset(step, from) + (int64_t)sizeof(uint64_t);
+    int64_t size = exchange->flags.comm->size;
+    int64_t slot = (int64_t)(step->number % SLOTS);
+    if (from == OUTBOX)
+        return (step->lane == SLEY_LANE_PARTIALS ? slot * size : SLOTS * size + slot) *
+               exchange->piece;
+    return (SLOTS * (size + 1 + from * SLEY_LANES + step->lane) + slot) * exchange->piece;
+}
+
+static const struct sley_region *data_region(const struct sley_exchange *exchange,
+                                             const struct sley_step *step)
+{
+    return step->in_line ? &exchange->flags : &exchange->bulk;
+}
+
+void *sley_exchange_outbox(const struct sley_exchange *exchange, const struct sley_step *step)
+{
+    return sley_region_at(data_region(exchange, step), exchange->flags.comm->rank,
+                          data_offset(exchange, step, OUTBOX));
+}
+
+static sley_status send_to(const struct sley_exchange *exchange, const struct sley_call *call,
+                           const struct sley_step *step, int64_t bytes, int peer)
+{
+    int rank = call->comm->rank;
+    const char *outbox = sley_exchange_outbox(exchange, step);
+    sley_status st =
+        sley_region_put(data_region(exchange, step), peer, data_offset(exchange, step, rank),
+                        outbox + peer * step->share,
+                        step->share ? sley_exchange_piece(bytes, step->share, peer) : bytes);
+    if (st != SLEY_OK)
+        return st;
+    return sley_region_signal(&exchange->flags, peer, flag_offset(step, rank),
+                              sley_call_flag(call, (uint32_t)step->number), false);
+}
+
+sley_status sley_exchange_post(const struct sley_exchange *exchange, const struct sley_call *call,
+                               const struct sley_step *step, int64_t bytes, int to)
+{
+    const sley_comm *comm = call->comm;
+    sley_status st = SLEY_OK;
+    /* Each rank starts with its neighbour, so that they do not all send to the same one. */
+    for (int i = 1; comm->transport && st == SLEY_OK && i < comm->size; i++) {
+        int peer = (comm->rank + i) % comm->size;
+        if (to == SLEY_TO_ALL || to == peer)
+            st = send_to(exchange, call, step, bytes, peer);
+    }
+    if (st != SLEY_OK)
+        return st;
+    return sley_region_signal(&exchange->flags, comm->rank, flag_offset(step, OUTBOX),
+                              sley_call_flag(call, (uint32_t)step->number), false);
+}
+
+sley_status sley_exchange_await(const struct sley_exchange *exchange, const struct sley_call *call,
+                                const struct sley_step *step, int from, const void **data,
+                                int64_t *since_ns)
+{
+    const sley_comm *comm = call->comm;
+    bool direct = sley_region_is_direct(&exchange->flags, from);
+    int holder = direct ? from : comm->rank;
+    int box = direct ? OUTBOX : from;
+    if (data)
+        *data = sley_region_at(data_region(exchange, step), holder,
+                               data_offset(exchange, step, box) +
+                                   (direct ? comm->rank * step->share : 0));
+    return sley_call_await(call, from,
+                           sley_region_at(&exchange->flags, holder, flag_offset(step, box)),
+                           (uint32_t)step->number, &sley_comm_member(comm, holder)->bell, since_ns);
+}
+
+sley_status sley_exchange_await_all(const struct sley_exchange *exchange,
+                                    const struct sley_call *call, const struct sley_step *step,
+                                    const void **data)
+{
+    int64_t since_ns = 0;
+    sley_status st = SLEY_OK;
+    for (int from = 0; st == SLEY_OK && from < call->comm->size; from++)
+        st = sley_exchange_await(exchange, call, step, from, data ? &data[from] : NULL, &since_ns);
+    return st;
+}
+
+sley_status sley_exchange_sync(const struct sley_call *call)
+{
+    sley_comm *comm = call->comm;
+    struct sley_exchange *exchange = NULL;
+    sley_status st = sley_exchange_get(comm, &exchange, false);
+    if (st == SLEY_OK)
+        st = sley_comm_flush(comm);
+    if (st != SLEY_OK)
+        return st;
+    bool flat = comm->size <= FLAT_SYNC_RANKS;
+    struct sley_step arrive = {SLEY_LANE_PARTIALS, ++exchange->steps[SLEY_LANE_PARTIALS], true, 0};
+    st = sley_exchange_post(exchange, call, &arrive, 0, flat ? SLEY_TO_ALL : 0);
+    if (st == SLEY_OK && (flat || comm->rank == 0))
+        st = sley_exchange_await_all(exchange, call, &arrive, NULL);
+    if (st != SLEY_OK || flat)
+        return st;
+
+    struct sley_step leave = {SLEY_LANE_RESULTS, ++exchange->steps[SLEY_LANE_RESULTS], true, 0};
+    if (comm->rank == 0)
+        return sley_exchange_post(exchange, call, &leave, 0, SLEY_TO_ALL);
+    return sley_exchange_await(exchange, call, &leave, 0, NULL, &(int64_t){0});
+}

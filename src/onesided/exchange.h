@@ -1,0 +1,95 @@
+/* The bounded staging through which collectives and fused operators pass their data.
+ *
+ * A rank fills an outbox and posts it with one signal. A peer with a pointer to it then reads it
+ * in place; for any other, the post first puts that peer's part into an inbox there. Either way
+ * the reader just awaits a pointer, so each algorithm is written once.
+ *
+ * There are two lanes. Partials go out on the first, usually a piece for each owner; results come
+ * back on the second. Each lane numbers its steps from 1 across all operations, and turns through
+ * three slots. Nobody acknowledges a read, because an algorithm that keeps to these rules cannot
+ * overwrite a slot that is still in use:
+ *
+ *  - Every operation hears from every rank, if only through another, on at least one step.
+ *  - It fills partial step s only when it has heard from every rank on partial step s - 2, and on
+ *    the result step that answers partial step s - 3, if those are its own.
+ *  - It fills a result step only when it has heard from every rank on the partial step which that
+ *    answers, and a rank posts partial step s only after reading the answer to s - 3. */
+#ifndef SLEY_ONESIDED_EXCHANGE_H
+#define SLEY_ONESIDED_EXCHANGE_H
+
+#include "comm/call.h"
+#include "onesided/region.h"
+
+/* A partial slot holds this much for each thread of the busiest rank, up to a limit. */
+#define SLEY_EXCHANGE_UNIT (384 * 1024)
+
+/* A post of this many bytes or fewer travels in the cache line of its flag. */
+#define SLEY_EXCHANGE_INLINE 56
+
+#define SLEY_TO_ALL (-1)
+
+enum sley_lane {
+    SLEY_LANE_PARTIALS,
+    SLEY_LANE_RESULTS,
+    SLEY_LANES
+};
+
+struct sley_exchange {
+    struct sley_part part;
+    struct sley_region flags, bulk;
+    atomic_bool reserved; /* the bulk */
+    int64_t capacity;     /* of a partial slot, in bytes; the same on all ranks */
+    int64_t piece;        /* of a result slot, and the most that one rank may get from a post */
+    uint64_t steps[SLEY_LANES]; /* taken by earlier operations; each adds its own when it ends */
+};
+
+/* One step on a lane. All ranks describe it alike. */
+struct sley_step {
+    enum sley_lane lane;
+    uint64_t number;
+    bool in_line; /* the data, if any, is at most SLEY_EXCHANGE_INLINE bytes */
+    /* Zero if every reader gets the outbox from its start. Otherwise rank r gets the piece that
+     * starts at r * share, which is a multiple of SLEY_LINE. */
+    int64_t share;
+};
+
+/* Where the exchange's staging ends in the segment, and windows may begin. */
+int64_t sley_exchange_end(const sley_comm *comm);
+
+/* The rank's exchange. With `bulk`, it is also ready for steps that are not in line. Peers take no
+ * part. */
+sley_status sley_exchange_get(sley_comm *comm, struct sley_exchange **exchange, bool bulk);
+
+/* The share that spreads `bytes`, at most the capacity, evenly over the ranks. */
+static inline int64_t sley_exchange_share(const struct sley_exchange *exchange, int64_t bytes)
+{
+    return sley_round_up(sley_div_up(bytes, exchange->flags.comm->size), SLEY_APART);
+}
+
+/* The length of `rank`'s piece of `bytes`. The last ranks' may be short or empty. */
+static inline int64_t sley_exchange_piece(int64_t bytes, int64_t share, int rank)
+{
+    return sley_max(0, sley_min(share, bytes - rank * share));
+}
+
+void *sley_exchange_outbox(const struct sley_exchange *exchange, const struct sley_step *step);
+
+/* Post the first `bytes` of the outbox to rank `to`, or to all. */
+sley_status sley_exchange_post(const struct sley_exchange *exchange, const struct sley_call *call,
+                               const struct sley_step *step, int64_t bytes, int to);
+
+/* Wait for the post of rank `from`, and point `data` at what it has for this rank. `since_ns` is
+ * as for sley_call_await(). */
+sley_status sley_exchange_await(const struct sley_exchange *exchange, const struct sley_call *call,
+                                const struct sley_step *step, int from, const void **data,
+                                int64_t *since_ns);
+
+/* The same for every rank, this one too. `data`, if not null, has an entry for each. */
+sley_status sley_exchange_await_all(const struct sley_exchange *exchange,
+                                    const struct sley_call *call, const struct sley_step *step,
+                                    const void **data);
+
+/* Return once every rank has reached this point of the call, and its earlier puts have landed. */
+sley_status sley_exchange_sync(const struct sley_call *call);
+
+#endif

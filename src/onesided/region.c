@@ -1,0 +1,66 @@
+#include "onesided/region.h"
+
+#include <string.h>
+
+sley_status sley_region_map(struct sley_region *region, sley_comm *comm, int64_t offset,
+                            int64_t stride)
+{
+    void *base = NULL;
+    sley_status st = sley_segment_map(comm->segment, &base, offset, sley_region_span(comm, stride));
+    if (st == SLEY_OK)
+        *region = (struct sley_region){comm, base, offset, stride};
+    return st;
+}
+
+sley_status sley_region_reserve(const struct sley_region *region)
+{
+    const sley_comm *comm = region->comm;
+    return sley_segment_reserve(comm->segment, region->offset + comm->rank * region->stride,
+                                region->stride);
+}
+
+void sley_region_unmap(struct sley_region *region)
+{
+    if (region->base)
+        sley_segment_unmap(region->comm->segment, region->base);
+    region->base = NULL;
+}
+
+sley_status sley_region_put(const struct sley_region *region, int rank, int64_t offset,
+                            const void *src, size_t bytes)
+{
+    struct sley_transport *transport = region->comm->transport;
+    void *dst = sley_region_at(region, rank, offset);
+    if (!sley_region_is_direct(region, rank))
+        return transport->put(transport, (struct sley_remote){rank, dst}, src, bytes);
+    memcpy(dst, src, bytes);
+    return SLEY_OK;
+}
+
+sley_status sley_region_get(const struct sley_region *region, void *dst, int rank, int64_t offset,
+                            size_t bytes)
+{
+    struct sley_transport *transport = region->comm->transport;
+    void *src = sley_region_at(region, rank, offset);
+    if (!sley_region_is_direct(region, rank))
+        return transport->get(transport, dst, (struct sley_remote){rank, src}, bytes);
+    memcpy(dst, src, bytes);
+    return SLEY_OK;
+}
+
+sley_status sley_region_signal(const struct sley_region *region, int rank, int64_t offset,
+                               uint64_t value, bool add)
+{
+    struct sley_transport *transport = region->comm->transport;
+    _Atomic uint64_t *word = sley_region_at(region, rank, offset);
+    if (!sley_region_is_direct(region, rank))
+        return transport->signal(transport, (struct sley_remote){rank, (void *)word}, value, add);
+    /* Sequentially consistent, paired with the waiter's load: it sees the puts before this, and
+     * the bell sees it if it has gone to sleep. */
+    if (add)
+        atomic_fetch_add(word, value);
+    else
+        atomic_store(word, value);
+    sley_bell_ring(&sley_comm_member(region->comm, rank)->bell);
+    return SLEY_OK;
+}

@@ -1,0 +1,46 @@
+/* The base of every transfer: a range of the segment with a copy for each rank, and put, get and
+ * signal on it. Nothing here checks its arguments. Any thread may call. */
+#ifndef SLEY_ONESIDED_REGION_H
+#define SLEY_ONESIDED_REGION_H
+
+#include "comm/comm.h"
+
+struct sley_region {
+    sley_comm *comm;
+    char *base;     /* rank 0's copy; null until mapped */
+    int64_t offset; /* of that in the segment */
+    int64_t stride; /* bytes from one rank's copy to the next */
+};
+
+/* The bytes of segment that a region takes. */
+static inline int64_t sley_region_span(const sley_comm *comm, int64_t stride)
+{
+    return sley_round_up(stride * comm->size, SLEY_SEGMENT_UNIT);
+}
+
+/* Peers take no part in these. Reserving spends the memory of this rank's own copy. */
+sley_status sley_region_map(struct sley_region *region, sley_comm *comm, int64_t offset,
+                            int64_t stride);
+sley_status sley_region_reserve(const struct sley_region *region);
+void sley_region_unmap(struct sley_region *region);
+
+static inline bool sley_region_is_direct(const struct sley_region *region, int rank)
+{
+    return !region->comm->transport || rank == region->comm->rank;
+}
+
+/* A place in `rank`'s copy, which only the transport may touch unless that rank is direct. */
+static inline void *sley_region_at(const struct sley_region *region, int rank, int64_t offset)
+{
+    return region->base + rank * region->stride + offset;
+}
+
+/* These follow the rules of transport/transport.h, for direct ranks too. */
+sley_status sley_region_put(const struct sley_region *region, int rank, int64_t offset,
+                            const void *src, size_t bytes);
+sley_status sley_region_get(const struct sley_region *region, void *dst, int rank, int64_t offset,
+                            size_t bytes);
+sley_status sley_region_signal(const struct sley_region *region, int rank, int64_t offset,
+                               uint64_t value, bool add);
+
+#endif

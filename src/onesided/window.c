@@ -1,0 +1,159 @@
+#include "onesided/window.h"
+
+#include "base/memory.h"
+#include "base/options.h"
+#include "onesided/exchange.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#define MAX_WINDOW_BYTES (INT64_C(1) << 46)
+
+/* A rank's windows. Their offsets only grow: the segment is sparse, and a range that is never
+ * used again cannot be corrupted by a rank that wakes late. */
+struct windows {
+    struct sley_part part;
+    sley_window *first;
+    uint64_t made;
+    int64_t next_offset;
+};
+
+static void window_free(sley_window *window)
+{
+    sley_region_unmap(&window->region);
+    free(window);
+}
+
+static void windows_destroy(struct sley_part *part)
+{
+    struct windows *windows = (struct windows *)part;
+    for (sley_window *window; (window = windows->first);) {
+        windows->first = window->next;
+        window_free(window);
+    }
+    free(windows);
+}
+
+static sley_status windows_create(struct sley_part **part, sley_comm *comm)
+{
+    struct windows *windows = sley_alloc(sizeof *windows, "the list of windows");
+    if (!windows)
+        return SLEY_ENOMEM;
+    windows->part.destroy = windows_destroy;
+    windows->next_offset = sley_exchange_end(comm);
+    *part = &windows->part;
+    return SLEY_OK;
+}
+
+static sley_status check_request(sley_window **window, size_t bytes,
+                                 const sley_window_options *given)
+{
+    sley_window_options options;
+    sley_status st = sley_options_read(&options, sizeof options, given, "sley_window_options");
+    if (st != SLEY_OK)
+        return st;
+    if (!window)
+        return sley_fail_null("window");
+    if (options.memory != SLEY_MEMORY_HOST)
+        return sley_fail(options.memory == SLEY_MEMORY_CUDA ? SLEY_EUNSUPPORTED : SLEY_EINVAL,
+                         "memory is %" PRId64 "; a window can only be in host memory",
+                         options.memory);
+    if (bytes > MAX_WINDOW_BYTES)
+        return sley_fail(SLEY_EINVAL, "a window of %zu bytes is past the limit of 2^46", bytes);
+    return SLEY_OK;
+}
+
+static sley_status open_window(const struct sley_call *call, struct windows *windows, size_t bytes)
+{
+    sley_window *window = sley_alloc(sizeof *window, "a window");
+    if (!window)
+        return SLEY_ENOMEM;
+    int64_t stride = sley_round_up(sley_max((int64_t)bytes, 1), SLEY_SEGMENT_UNIT);
+    /* The ranks agree on the size before any spends memory, and each has its own before any
+     * uses a peer's. */
+    sley_status st = sley_exchange_sync(call);
+    if (st == SLEY_OK)
+        st = sley_region_map(&window->region, call->comm, windows->next_offset, stride);
+    if (st == SLEY_OK)
+        st = sley_region_reserve(&window->region);
+    if (st == SLEY_OK)
+        st = sley_exchange_sync(call);
+    if (st != SLEY_OK) {
+        window_free(window);
+        return st;
+    }
+    window->bytes = bytes;
+    window->number = ++windows->made;
+    window->next = windows->first;
+    windows->first = window;
+    windows->next_offset += sley_region_span(call->comm, stride);
+    return SLEY_OK;
+}
+
+sley_status sley_window_create(sley_window **window, sley_comm *comm, size_t bytes,
+                               const sley_window_options *options)
+{
+    sley_status st = sley_comm_check(comm);
+    if (st != SLEY_OK)
+        return st;
+    struct sley_part *part = NULL;
+    if (check_request(window, bytes, options) != SLEY_OK ||
+        sley_comm_part(comm, &part, SLEY_PART_WINDOWS, windows_create) != SLEY_OK)
+        return sley_order_refuse(comm, NULL, SLEY_CALL_WINDOW_CREATE);
+    struct windows *windows = (struct windows *)part;
+
+    sley_order_drain(comm);
+    struct sley_call call;
+    struct sley_stamp stamp = {
+        .kind = SLEY_CALL_WINDOW_CREATE, .count = bytes, .detail = windows->made + 1};
+    st = sley_call_begin(&call, comm, &stamp, false);
+    if (st == SLEY_OK)
+        st = sley_call_end(&call, open_window(&call, windows, bytes));
+    if (st == SLEY_OK)
+        *window = windows->first;
+    return st;
+}
+
+sley_status sley_window_destroy(sley_window *window)
+{
+    if (!window)
+        return SLEY_OK;
+    const struct sley_region *region = &window->region;
+    sley_comm *comm = region->comm;
+    sley_status st = sley_comm_check(comm);
+    if (st != SLEY_OK)
+        return st;
+
+    sley_order_drain(comm);
+    sley_comm_flush(comm); /* even after a failure, nothing may still be on its way to it */
+    struct sley_call call;
+    struct sley_stamp stamp = {
+        .kind = SLEY_CALL_WINDOW_DESTROY, .count = window->bytes, .detail = window->number};
+    st = sley_call_begin(&call, comm, &stamp, false);
+    if (st == SLEY_OK)
+        st = sley_call_end(&call, sley_exchange_sync(&call));
+    /* After a failure a peer may still be reading, so the pages stay until all have left. */
+    if (st == SLEY_OK)
+        sley_segment_discard(comm->segment, region->offset + comm->rank * region->stride,
+                             region->stride);
+
+    sley_window **link = &((struct windows *)atomic_load(&comm->parts[SLEY_PART_WINDOWS]))->first;
+    while (*link != window)
+        link = &(*link)->next;
+    *link = window->next;
+    window_free(window);
+    return st;
+}
+
+size_t sley_window_bytes(const sley_window *window)
+{
+    return window ? window->bytes : 0;
+}
+
+void *sley_window_data(const sley_window *window, int rank)
+{
+    if (!window || rank < 0 || rank >= window->region.comm->size ||
+        !sley_region_is_direct(&window->region, rank))
+        return NULL;
+    return sley_region_at(&window->region, rank, 0);
+}
