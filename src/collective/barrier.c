@@ -1,0 +1,71 @@
+#include "base/options.h"
+#include "onesided/exchange.h"
+
+#include <sley/collective.h>
+
+static sley_status run_barrier(sley_comm *comm, void *arg, bool cancelled)
+{
+    struct sley_call call;
+    sley_status st =
+        sley_call_begin(&call, comm, &(struct sley_stamp){.kind = SLEY_CALL_BARRIER}, cancelled);
+    if (st != SLEY_OK)
+        return st;
+    call.timeout_us = sley_comm_timeout(comm, *(const int64_t *)arg);
+    return sley_call_end(&call, sley_exchange_sync(&call));
+}
+
+sley_status sley_barrier(sley_comm *comm, int64_t timeout_us, sley_stream *stream)
+{
+    sley_status st = sley_comm_check(comm);
+    if (st != SLEY_OK)
+        return st;
+    if (sley_timeout_check(timeout_us) != SLEY_OK)
+        return sley_order_refuse(comm, stream, SLEY_CALL_BARRIER);
+    return sley_order_submit(comm, stream, run_barrier, &timeout_us, sizeof timeout_us);
+}
+
+struct among {
+    struct sley_rankset list;
+    int64_t timeout_us;
+};
+
+static sley_status run_among(sley_comm *comm, void *arg, bool cancelled)
+{
+    const struct among *among = arg;
+    return cancelled ? SLEY_OK : sley_meet(comm, &among->list, among->timeout_us);
+}
+
+static sley_status read_members(struct sley_rankset *list, const sley_comm *comm,
+                                const int *members, int count)
+{
+    if (!members)
+        return sley_fail_null("members");
+    if (count < 1 || count > comm->size)
+        return sley_fail(SLEY_EINVAL, "count is %d; it must be from 1 to %d", count, comm->size);
+    for (int i = 0; i < count; i++) {
+        if (members[i] < 0 || members[i] >= comm->size)
+            return sley_fail(SLEY_EINVAL, "members[%d] is %d; ranks are from 0 to %d", i,
+                             members[i], comm->size - 1);
+        if (sley_rankset_has(list, members[i]))
+            return sley_fail(SLEY_EINVAL, "members has rank %d twice", members[i]);
+        sley_rankset_add(list, members[i]);
+    }
+    if (!sley_rankset_has(list, comm->rank))
+        return sley_fail(SLEY_EINVAL, "members leaves out the caller, rank %d", comm->rank);
+    return SLEY_OK;
+}
+
+sley_status sley_barrier_among(sley_comm *comm, const int *members, int count, int64_t timeout_us,
+                               sley_stream *stream)
+{
+    struct among among = {0};
+    sley_status st = sley_comm_check(comm);
+    if (st == SLEY_OK)
+        st = sley_timeout_check(timeout_us);
+    if (st == SLEY_OK)
+        st = read_members(&among.list, comm, members, count);
+    if (st != SLEY_OK)
+        return st;
+    among.timeout_us = sley_comm_timeout(comm, timeout_us);
+    return sley_order_submit(comm, stream, run_among, &among, sizeof among);
+}
