@@ -1,0 +1,117 @@
+#include "fused/output.h"
+
+#include "kernel/reduce.h"
+
+#include <string.h>
+
+#define BOUNCE_ELEMENTS 512
+
+/* Elements that lie together in the staging, and evenly spaced in y. */
+struct stretch {
+    int64_t at; /* elements from the start of the range */
+    int64_t count;
+    char *y;
+    int64_t y_step; /* bytes */
+};
+
+/* Cuts a range into stretches. */
+struct walk {
+    const struct sley_problem *problem;
+    struct sley_range range;
+    int64_t size; /* of an element of y */
+    int64_t position;
+    struct sley_tile tile;
+    int64_t tile_start;
+};
+
+static struct walk walk_start(const struct sley_problem *problem, const struct sley_batch *batch,
+                              struct sley_range range)
+{
+    int64_t size = (int64_t)sley_dtype_size(problem->y.views->dtype);
+    return (struct walk){problem, range, size, range.begin, batch->first, 0};
+}
+
+static bool walk_next(struct walk *walk, struct stretch *stretch)
+{
+    struct sley_tile *tile = &walk->tile;
+    while (walk->position < walk->range.end) {
+        int64_t within = walk->position - walk->tile_start;
+        if (within >= sley_tile_floats(tile)) {
+            walk->tile_start += sley_tile_floats(tile);
+            sley_tile_next(walk->problem, tile);
+            continue;
+        }
+        int64_t row = within / tile->stride;
+        int64_t col = within % tile->stride;
+        if (col >= tile->cols) {
+            walk->position += tile->stride - col;
+            continue;
+        }
+        const struct sley_operand *y = &walk->problem->y;
+        const sley_tensor *view = sley_operand_view(y, tile->group);
+        int64_t step = view->stride[view->ndim - 1];
+        /* Whole rows with no gap on either side run on into each other. */
+        bool seamless = view->ndim == 2 && step == 1 && view->stride[0] == tile->cols &&
+                        tile->stride == tile->cols;
+        int64_t count = seamless ? sley_tile_floats(tile) - within : tile->cols - col;
+        stretch->at = walk->position - walk->range.begin;
+        stretch->count = sley_min(count, walk->range.end - walk->position);
+        stretch->y_step = step * walk->size;
+        stretch->y = sley_problem_row(walk->problem, y, tile->group, tile->row + row, walk->size) +
+                     (tile->col + col) * stretch->y_step;
+        walk->position += stretch->count;
+        return true;
+    }
+    return false;
+}
+
+static void spread(char *y, int64_t y_step, const char *values, int64_t count, int64_t size)
+{
+    if (y_step == size) {
+        memcpy(y, values, count * size);
+    } else if (size == 2) {
+        for (int64_t i = 0; i < count; i++)
+            memcpy(y + i * y_step, values + i * 2, 2);
+    } else {
+        for (int64_t i = 0; i < count; i++)
+            memcpy(y + i * y_step, values + i * 4, 4);
+    }
+}
+
+void sley_output_reduce(const struct sley_problem *problem, const struct sley_batch *batch,
+                        struct sley_range range, void *results, const void *const *partials,
+                        int sources)
+{
+    const void *src[SLEY_MAX_RANKS];
+    float bounce[BOUNCE_ELEMENTS];
+    struct sley_reduction sum = {.dst_dtype = problem->y.views->dtype,
+                                 .src_dtype = SLEY_F32,
+                                 .op = SLEY_SUM,
+                                 .sources = sources,
+                                 .src = src};
+    struct walk walk = walk_start(problem, batch, range);
+    for (struct stretch stretch; walk_next(&walk, &stretch);) {
+        bool dense = stretch.y_step == walk.size;
+        for (int64_t done = 0; done < stretch.count; done += (int64_t)sum.count) {
+            int64_t at = stretch.at + done;
+            for (int s = 0; s < sources; s++)
+                src[s] = (const float *)partials[s] + at;
+            sum.dst = dense ? (void *)stretch.y : bounce;
+            sum.copy = results ? (char *)results + at * walk.size : NULL;
+            sum.count = dense ? stretch.count : sley_min(stretch.count - done, BOUNCE_ELEMENTS);
+            sley_reduce(problem->plan->comm->family, &sum);
+            if (!dense)
+                spread(stretch.y + done * stretch.y_step, stretch.y_step, sum.dst,
+                       (int64_t)sum.count, walk.size);
+        }
+    }
+}
+
+void sley_output_copy(const struct sley_problem *problem, const struct sley_batch *batch,
+                      struct sley_range range, const void *results)
+{
+    struct walk walk = walk_start(problem, batch, range);
+    for (struct stretch stretch; walk_next(&walk, &stretch);)
+        spread(stretch.y, stretch.y_step, (const char *)results + stretch.at * walk.size,
+               stretch.count, walk.size);
+}

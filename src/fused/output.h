@@ -1,0 +1,22 @@
+/* Writing y from a batch's sums. A range counts the floats of the batch's staging, padding and
+ * all; the pointers that come with it point at the range's start. */
+#ifndef SLEY_FUSED_OUTPUT_H
+#define SLEY_FUSED_OUTPUT_H
+
+#include "fused/schedule.h"
+
+struct sley_range {
+    int64_t begin, end;
+};
+
+/* Sum `sources` arrays of fp32 partial sums and round them into y. `results`, if not null,
+ * receives the same values, at their places in the range. */
+void sley_output_reduce(const struct sley_problem *problem, const struct sley_batch *batch,
+                        struct sley_range range, void *results, const void *const *partials,
+                        int sources);
+
+/* Copy another rank's results into y. */
+void sley_output_copy(const struct sley_problem *problem, const struct sley_batch *batch,
+                      struct sley_range range, const void *results);
+
+#endif

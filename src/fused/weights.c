@@ -1,0 +1,123 @@
+#include "fused/weights.h"
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "base/options.h"
+#include "base/tensor.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* Keeps the padded size of all groups together within 64 bits. */
+#define MAX_WEIGHT_ELEMENTS (INT64_C(1) << 40)
+
+static sley_status check_group(const sley_tensor *weight, int64_t g)
+{
+    const sley_tensor *view = &weight[g];
+    sley_status st = sley_tensor_check(view, "weight", g);
+    if (st != SLEY_OK)
+        return st;
+    if (view->ndim != 2)
+        return sley_fail(SLEY_EINVAL, "weight[%" PRId64 "] has %d dimensions; it must be [K,N]", g,
+                         view->ndim);
+    if (!sley_dtype_is_matmul(view->dtype))
+        return sley_fail(SLEY_EINVAL, "weight[%" PRId64 "] is %s; it must be fp16, bf16 or fp32", g,
+                         sley_dtype_name(view->dtype));
+    if (view->dtype != weight[0].dtype)
+        return sley_fail(SLEY_EINVAL, "weight[%" PRId64 "] is %s, but weight[0] is %s", g,
+                         sley_dtype_name(view->dtype), sley_dtype_name(weight[0].dtype));
+    if (view->shape[0] > MAX_WEIGHT_ELEMENTS || view->shape[1] > MAX_WEIGHT_ELEMENTS ||
+        sley_tensor_count(view, 2) > MAX_WEIGHT_ELEMENTS)
+        return sley_fail(SLEY_EINVAL, "weight[%" PRId64 "] is past the limit of 2^40 elements", g);
+    return SLEY_OK;
+}
+
+sley_status sley_weights_check(const sley_tensor *weight, int64_t groups)
+{
+    if (groups < 1 || groups > SLEY_MAX_GROUPS)
+        return sley_fail(SLEY_EINVAL, "groups is %" PRId64 "; it must be from 1 to %d", groups,
+                         SLEY_MAX_GROUPS);
+    if (!weight)
+        return sley_fail_null("weight");
+    sley_status st = SLEY_OK;
+    for (int64_t g = 0; st == SLEY_OK && g < groups; g++)
+        st = check_group(weight, g);
+    return st;
+}
+
+struct sley_gemm_weights sley_weights_in_place(const sley_tensor *view)
+{
+    return (struct sley_gemm_weights){.data = view->data,
+                                      .dtype = view->dtype,
+                                      .k = view->shape[0],
+                                      .n = view->shape[1],
+                                      .stride_k = view->stride[0],
+                                      .stride_n = view->stride[1]};
+}
+
+static sley_status pack_groups(sley_weights *packed, const struct sley_family *family,
+                               const sley_tensor *weight)
+{
+    for (int g = 0; g < packed->groups; g++) {
+        packed->group[g] = sley_weights_in_place(&weight[g]);
+        packed->bytes += sley_gemm_packed_bytes(family, &packed->group[g]);
+    }
+    packed->arena = sley_pages_alloc(packed->bytes, "packed weights");
+    if (!packed->arena)
+        return SLEY_ENOMEM;
+    char *next = packed->arena;
+    for (int g = 0; g < packed->groups; g++) {
+        struct sley_gemm_weights *group = &packed->group[g];
+        size_t bytes = sley_gemm_packed_bytes(family, group);
+        if (group->k > 0 && group->n > 0)
+            sley_gemm_pack(family, next, group);
+        group->data = next;
+        group->packed = true;
+        next += bytes;
+    }
+    return SLEY_OK;
+}
+
+sley_status sley_weights_pack(sley_weights **out, const sley_tensor *weight, int groups,
+                              const sley_weights_options *given)
+{
+    if (!out)
+        return sley_fail_null("packed");
+    sley_weights_options options;
+    const struct sley_family *family = NULL;
+    sley_status st = sley_options_read(&options, sizeof options, given, "sley_weights_options");
+    if (st == SLEY_OK)
+        st = sley_weights_check(weight, groups);
+    if (st == SLEY_OK)
+        st = sley_family_get(&family);
+    if (st != SLEY_OK)
+        return st;
+    if (options.format != SLEY_WEIGHTS_PLAIN)
+        return sley_fail(SLEY_EINVAL, "format is %" PRId64 ", which is not a format of weights",
+                         options.format);
+
+    sley_weights *packed =
+        sley_alloc(sizeof *packed + groups * sizeof packed->group[0], "packed weights");
+    if (!packed)
+        return SLEY_ENOMEM;
+    packed->groups = groups;
+    st = pack_groups(packed, family, weight);
+    if (st == SLEY_OK)
+        *out = packed;
+    else
+        free(packed);
+    return st;
+}
+
+void sley_weights_destroy(sley_weights *packed)
+{
+    if (!packed)
+        return;
+    sley_pages_free(packed->arena, packed->bytes);
+    free(packed);
+}
+
+size_t sley_weights_bytes(const sley_weights *packed)
+{
+    return packed ? packed->bytes : 0;
+}

@@ -1,0 +1,30 @@
+/* A rank's threads and their scratch memory, which all its plans share. */
+#ifndef SLEY_FUSED_WORKSPACE_H
+#define SLEY_FUSED_WORKSPACE_H
+
+#include "comm/comm.h"
+#include "stream/team.h"
+
+struct sley_workspace {
+    struct sley_part part;
+    struct sley_team *team;
+    int threads;
+    char *memory;
+    size_t kernel_bytes, thread_bytes;
+};
+
+sley_status sley_workspace_get(sley_comm *comm, struct sley_workspace **workspace);
+
+/* The thread's scratch for the kernels. */
+static inline void *sley_workspace_scratch(const struct sley_workspace *workspace, int thread)
+{
+    return workspace->memory + thread * workspace->thread_bytes;
+}
+
+/* Room for one tile that goes to no peer. */
+static inline float *sley_workspace_tile(const struct sley_workspace *workspace, int thread)
+{
+    return (float *)((char *)sley_workspace_scratch(workspace, thread) + workspace->kernel_bytes);
+}
+
+#endif
