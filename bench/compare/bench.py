@@ -1,0 +1,136 @@
+"""What every comparison stands on: it builds workers, starts them, and ends them afterwards."""
+
+import contextlib
+import functools
+import itertools
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from compare import BenchError, machine
+from compare.jobs import Job
+from compare.peers import Mpi, Peers
+
+ROOT = Path(__file__).resolve().parents[2]
+WORKERS = ROOT / "bench/workers"
+BUILD = ROOT / "build/compare"
+
+
+def _run(*command: str | Path) -> None:
+    try:
+        subprocess.run(command, check=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    except FileNotFoundError as error:
+        raise BenchError(f"{command[0]} is needed, and is not on the PATH") from error
+    except subprocess.CalledProcessError as error:
+        output = error.stdout.decode(errors="replace")
+        raise BenchError(f"{shlex.join(map(str, command))} failed:\n{output}") from error
+
+
+@functools.cache
+def _build_sley() -> Path:
+    """Build the library alone, in release mode, and return the file."""
+    options = ["CMAKE_BUILD_TYPE=Release", "SLEY_BUILD_TOOLS=OFF", "SLEY_BUILD_CANN=OFF"]
+    _run("cmake", "-S", ROOT, "-B", BUILD, "-G", "Ninja", *(f"-D{option}" for option in options))
+    _run("cmake", "--build", BUILD, "--target", "sley")
+    return BUILD / "lib/libsley.so"
+
+
+@functools.cache
+def _compile(
+    name: str, sources: tuple[str, ...], headers: tuple[Path, ...], libraries: tuple[Path, ...]
+) -> Path:
+    program = BUILD / "workers" / name
+    program.parent.mkdir(parents=True, exist_ok=True)
+    _run(
+        *shlex.split(os.environ.get("CC", "cc")),
+        *["-std=c11", "-D_GNU_SOURCE", "-O3", "-Wall", "-Wextra", "-o", str(program)],
+        *(f"-isystem{folder}" for folder in headers),
+        *(WORKERS / source for source in ("worker.c", *sources)),
+        *libraries,
+        *(f"-Wl,-rpath,{library.parent}" for library in libraries),
+        # A peer finds its own dependencies at run time; they may be newer than the linker's.
+        "-Wl,--allow-shlib-undefined",
+    )
+    return program
+
+
+@functools.cache
+def _loopback_only() -> list[str]:
+    """Words to put before an MPI launcher, which would otherwise listen on every interface.
+    Empty where the system allows no network namespace."""
+    script = str(Path(__file__).with_name("loopback.py"))
+    words = ["unshare", "--net", "--map-root-user", sys.executable, "-I", script]
+    try:
+        _run(*words, "true")
+    except BenchError:
+        return []
+    return words
+
+
+class Bench(contextlib.ExitStack):
+    """Two cores, the peers, and a scratch folder that is the workers' current directory."""
+
+    def __init__(self, peers: Peers) -> None:
+        super().__init__()
+        self.peers = peers
+        self.cpus = machine.two_cores()
+        self.scratch = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="sley-bench-")))
+        self._numbers = itertools.count()
+        self._variables = {
+            name: text for name, text in os.environ.items() if not name.startswith("OPENBLAS_")
+        } | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
+
+    def sley_job(self, *sources: str, ranks: int = 2) -> Job:
+        """A worker made of `sources` and sley_main.c."""
+        name = Path(sources[0]).stem
+        program = _compile(name, (*sources, "sley_main.c"), (ROOT / "include",), (_build_sley(),))
+        return self._start_ranks("Sley", [program], ranks)
+
+    def torch_job(self, script: str, ranks: int = 2) -> Job:
+        python = self.peers.prefix("torch") / "bin/python"
+        return self._start_ranks("PyTorch", [python, "-I", WORKERS / script], ranks)
+
+    def mpi_job(self, mpi: Mpi, *sources: str, ranks: int = 2, onednn: bool = False) -> Job:
+        """A worker made of `sources` and mpi_main.c."""
+        prefix = self.peers.prefix(mpi.environment)
+        headers = [self.peers.prefix(mpi.headers) / "include"]
+        libraries = [prefix / "lib" / mpi.library]
+        if onednn:
+            headers.append(self.peers.prefix("onednn") / "include")
+            libraries.append(self.peers.prefix("onednn") / "lib/libdnnl.so")
+        name = f"{Path(sources[0]).stem}-{mpi.environment}"
+        program = _compile(name, (*sources, "mpi_main.c"), tuple(headers), tuple(libraries))
+
+        home = {"PATH": f"{prefix / 'bin'}:{os.environ['PATH']}", "I_MPI_ROOT": str(prefix)}
+        command = [f"{prefix}/bin/mpiexec", *mpi.options.split(), "-n", str(ranks), str(program)]
+        return self._start(mpi.name, [*_loopback_only(), *command], [home | mpi.variables], ranks)
+
+    def _start_ranks(self, name: str, command: Sequence[str | Path], ranks: int) -> Job:
+        """Start each rank with the variables that torchrun would give it."""
+        job = {
+            "WORLD_SIZE": str(ranks),
+            "LOCAL_WORLD_SIZE": str(ranks),
+            "MASTER_ADDR": "127.0.0.1",
+            "MASTER_PORT": "0",
+            "TORCHELASTIC_RUN_ID": f"{self.scratch.name}-{next(self._numbers)}",
+        }
+        each = [job | {"RANK": str(rank), "LOCAL_RANK": str(rank)} for rank in range(ranks)]
+        return self._start(name, command, each, ranks)
+
+    def _start(
+        self, name: str, command: Sequence[str | Path], processes: list[dict[str, str]], ranks: int
+    ) -> Job:
+        job = Job(name, self.scratch / f"job{next(self._numbers)}")
+        self.callback(job.close)
+        # Libraries tune their waits to the CPUs that they find when they start.
+        usable = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, self.cpus)
+        for variables in processes:
+            job.spawn(command, self._variables | variables)
+        os.sched_setaffinity(0, usable)
+        job.await_ranks(ranks, self.cpus)
+        return job
