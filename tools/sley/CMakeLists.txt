@@ -2,13 +2,21 @@
 
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(HWLOC REQUIRED IMPORTED_TARGET hwloc>=2.0)
-pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson>=2.10)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET GLOBAL jansson>=2.10)
+
+# The readers of file formats, which the tests also fuzz.
+add_library(sley_formats STATIC
+  util.c files/array.c files/formats.c files/names.c files/npy.c files/safetensors.c)
+target_include_directories(sley_formats PUBLIC .)
+target_link_libraries(sley_formats PUBLIC sley PkgConfig::JANSSON)
 
 add_executable(sley_command
-  main.c cli.c util.c
-  commands/run.c
-  launch/family.c launch/launch.c launch/topology.c)
+  main.c cli.c
+  bench/gmm.c bench/gmm_trial.c bench/timing.c
+  commands/bench.c commands/demo.c commands/gmm.c commands/info.c commands/run.c
+  files/input.c files/output.c files/paths.c
+  launch/communicator.c launch/family.c launch/launch.c launch/topology.c
+  layer/assemble.c layer/layer.c layer/random.c layer/reference.c)
 set_target_properties(sley_command PROPERTIES OUTPUT_NAME sley)
-target_include_directories(sley_command PRIVATE .)
-target_link_libraries(sley_command PRIVATE sley PkgConfig::HWLOC PkgConfig::JANSSON m)
+target_link_libraries(sley_command PRIVATE sley_formats PkgConfig::HWLOC m)
 install(TARGETS sley_command)

@@ -5,11 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-extern const struct command run_command;
+extern const struct command run_command, gmm_command, bench_command, info_command, demo_command;
 
 static const struct command *const commands[] = {
-    &run_command,
-    NULL,
+    &run_command, &gmm_command, &bench_command, &info_command, &demo_command, NULL,
 };
 
 int main(int argc, char **argv)

@@ -1,0 +1,24 @@
+/* Timing calls that all ranks make together. */
+#ifndef SLEY_TOOL_BENCH_TIMING_H
+#define SLEY_TOOL_BENCH_TIMING_H
+
+#include <sley/sley.h>
+
+#define TIMING_MAX_FORMS 8
+
+struct timing {
+    sley_status (*run)(void *context, int form);
+    void *context;
+    int forms;      /* ways to do the job, which take turns so that noise hits them alike */
+    double seconds; /* how long to go on */
+    int min_rounds;
+    /* The results. */
+    int rounds;
+    double median_ms[TIMING_MAX_FORMS];
+};
+
+/* After one round to warm up, time rounds of every form. Each call starts at a barrier, and
+ * counts as taking as long as its slowest rank. Collective. */
+sley_status timing_measure(struct timing *timing, sley_comm *comm);
+
+#endif

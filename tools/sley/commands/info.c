@@ -1,0 +1,140 @@
+/* sley info: what the library finds on this machine, and what it chooses. */
+#include "cli.h"
+#include "launch/topology.h"
+#include "util.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/utsname.h>
+
+#define LABEL "%-13s"
+
+static void print_cpu(const struct topology *topology)
+{
+    hwloc_obj_t package = hwloc_get_obj_by_type(topology->machine, HWLOC_OBJ_PACKAGE, 0);
+    const char *model = package ? hwloc_obj_get_info_by_name(package, "CPUModel") : NULL;
+    struct utsname system = {0};
+    uname(&system);
+    printf(LABEL "%s (%s)\n", "CPU", model ? model : "unknown model", system.machine);
+}
+
+static void print_topology(const struct topology *topology)
+{
+    static const struct {
+        hwloc_obj_type_t type;
+        const char *name;
+    } parts[] = {{HWLOC_OBJ_PACKAGE, "package"},
+                 {HWLOC_OBJ_NUMANODE, "NUMA node"},
+                 {HWLOC_OBJ_CORE, "core"},
+                 {HWLOC_OBJ_PU, "hardware thread"}};
+    printf(LABEL, "Topology");
+    for (size_t i = 0; i < COUNT(parts); i++) {
+        int count = hwloc_get_nbobjs_by_type(topology->machine, parts[i].type);
+        printf("%s%d %s%s", i ? ", " : "", count, parts[i].name, plural(count));
+    }
+    printf("\n");
+}
+
+static void print_caches(const struct topology *topology)
+{
+    static const hwloc_obj_type_t levels[] = {HWLOC_OBJ_L1CACHE, HWLOC_OBJ_L2CACHE,
+                                              HWLOC_OBJ_L3CACHE, HWLOC_OBJ_L4CACHE};
+    char text[256] = "";
+    for (size_t i = 0; i < COUNT(levels); i++) {
+        hwloc_obj_t cache = hwloc_get_obj_by_type(topology->machine, levels[i], 0);
+        if (cache)
+            append(text, sizeof text, "%sL%zu %d x %" PRIu64 " KiB", *text ? ", " : "", i + 1,
+                   hwloc_get_nbobjs_by_type(topology->machine, levels[i]),
+                   (uint64_t)cache->attr->cache.size / 1024);
+    }
+    printf(LABEL "%s\n", "Data caches", *text ? text : "unknown");
+}
+
+static void print_cpu_list(hwloc_const_bitmap_t cpus)
+{
+    char text[4096];
+    hwloc_bitmap_list_snprintf(text, sizeof text, cpus);
+    printf("%s", text);
+}
+
+static void print_usable_cpus(const struct topology *topology)
+{
+    int usable = sley_usable_cpus();
+    printf(LABEL "%d (affinity mask ", "Usable CPUs", usable);
+    print_cpu_list(topology->mask);
+    printf("%s)\n", usable < hwloc_bitmap_weight(topology->mask) ? ", under a CPU quota" : "");
+}
+
+static void print_binding(const struct topology *topology, int ranks)
+{
+    hwloc_bitmap_t share = hwloc_bitmap_alloc();
+    for (int rank = 0; share && rank < ranks; rank++) {
+        topology_share(topology, share, rank, ranks);
+        printf(LABEL "rank %d on CPUs ", rank ? "" : "Binding", rank);
+        print_cpu_list(share);
+        printf("\n");
+    }
+    hwloc_bitmap_free(share);
+}
+
+static void print_kernels(const char *chosen)
+{
+    bool runnable = false;
+    const char *name = NULL;
+    for (int i = 0; (name = sley_kernel_at(i, &runnable)); i++) {
+        const char *state = runnable ? "available" : "not on this CPU";
+        printf(LABEL "%-11s %s\n", i ? "" : "Kernels", name,
+               strcmp(name, chosen) == 0 ? "chosen" : state);
+    }
+}
+
+static void print_settings(void)
+{
+    printf("\nSettings\n");
+    const sley_setting *setting = NULL;
+    for (int i = 0; (setting = sley_setting_at(i)); i++) {
+        printf("  %s=%s", setting->name, setting->value);
+        if (strcmp(setting->value, setting->default_value) != 0)
+            printf(" (default: %s)", *setting->default_value ? setting->default_value : "unset");
+        printf("\n      %s\n", setting->help);
+    }
+}
+
+static int info_main(char **words)
+{
+    int64_t ranks = 1;
+    const struct flag flags[] = {
+        cli_ranks_flag(&ranks, "Also show the CPUs that N ranks would be bound to"),
+        {0},
+    };
+    const struct syntax syntax = {
+        "[-n N]", "Print the CPU, its topology, the kernels and all settings.", .flags = flags};
+    cli_parse(&syntax, words);
+
+    printf(LABEL "%s\n", "Sley", sley_version());
+    struct topology topology = {0};
+    int status = cli_exit_status(topology_load(&topology));
+    if (status == EXIT_SUCCESS) {
+        print_cpu(&topology);
+        print_topology(&topology);
+        print_caches(&topology);
+        print_usable_cpus(&topology);
+        if (ranks > 1)
+            print_binding(&topology, (int)ranks);
+        topology_free(&topology);
+    }
+    /* A bad setting is when this listing is needed most, so the complaint comes after it. */
+    const char *chosen = "";
+    sley_status st = sley_settings_check();
+    if (st == SLEY_OK)
+        st = sley_kernel_name(&chosen);
+    print_kernels(chosen);
+    print_settings();
+    fflush(stdout);
+    return st == SLEY_OK ? status : cli_exit_status(st);
+}
+
+const struct command info_command = {"info", "Print the CPU, topology, kernels and settings",
+                                     info_main};

@@ -1,0 +1,193 @@
+#include "layer/layer.h"
+
+#include "bench/timing.h"
+#include "cli.h"
+#include "files/array.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define TIMING_SECONDS 0.1
+
+/* What a rank hands back. */
+struct outcome {
+    int threads;
+    int runs;
+    double ms;
+    struct verdict verdict;
+};
+
+struct job {
+    const struct layer *layer;
+    bool check;
+    /* In shared memory. */
+    sley_tensor y; /* rank 0's */
+    struct outcome *outcomes;
+};
+
+/* One rank's share. */
+struct part {
+    struct pool pool;
+    sley_weights *packed;
+    sley_gmm_plan *plan;
+    sley_tensor x, y, rows;
+};
+
+static sley_status prepare(struct part *part, const struct job *job, sley_comm *comm)
+{
+    const struct layer *layer = job->layer;
+    int rank = sley_comm_rank(comm);
+    int64_t n = job->y.shape[1];
+    int64_t start = share_start(layer->x.shape[1], sley_comm_size(comm), rank);
+    int64_t depth = share_start(layer->x.shape[1], sley_comm_size(comm), rank + 1) - start;
+    part->x = view_slice(layer->x, 1, start, depth);
+    part->rows = sley_vector(layer->rows, SLEY_I64, layer->groups);
+    part->y = job->y;
+    if (rank > 0)
+        part->y.data =
+            pool_alloc(&part->pool, view_count(&job->y, 2), sley_dtype_size(job->y.dtype));
+    sley_tensor *weights = pool_alloc(&part->pool, layer->groups, sizeof *weights);
+    sley_tensor *bias = pool_alloc(&part->pool, layer->groups, sizeof *bias);
+    if (!part->y.data || !weights || !bias)
+        return SLEY_ENOMEM;
+
+    bool adds_bias = layer->bias && rank == 0;
+    for (int g = 0; g < layer->groups; g++) {
+        weights[g] = view_slice(layer->weights[g], 0, start, depth);
+        if (adds_bias)
+            bias[g] = sley_vector(layer->bias + g * n, SLEY_F32, n);
+    }
+    sley_status st = sley_weights_pack(&part->packed, weights, layer->groups, NULL);
+    const sley_gmm_desc desc = {.size = sizeof desc,
+                                .groups = layer->groups,
+                                .packed = part->packed,
+                                .bias = adds_bias ? bias : NULL};
+    return st == SLEY_OK ? sley_gmm_plan_create(&part->plan, comm, &desc) : st;
+}
+
+static sley_status run_once(void *context, int form)
+{
+    (void)form;
+    const struct part *part = context;
+    const sley_gmm_args args = {.size = sizeof args,
+                                .y = &part->y,
+                                .y_count = 1,
+                                .x = &part->x,
+                                .x_count = 1,
+                                .rows = &part->rows};
+    return sley_gmm_run(part->plan, &args, NULL);
+}
+
+static void check_group(struct verdict *verdict, struct reference_row *scratch,
+                        const struct job *job, int group, int64_t row, int64_t column)
+{
+    const struct layer *layer = job->layer;
+    int64_t n = job->y.shape[1];
+    int64_t columns = min64(REFERENCE_COLUMNS, n - column);
+    sley_tensor x = view_slice(layer->x, 0, row, layer->rows[group]);
+    sley_tensor y = view_slice(view_slice(job->y, 0, row, layer->rows[group]), 1, column, columns);
+    sley_tensor weight = view_slice(layer->weights[group], 1, column, columns);
+    reference_matmul(scratch, &x, &weight, layer->bias ? layer->bias + group * n + column : NULL);
+    reference_judge(verdict, scratch, &y, x.shape[1], row, column);
+}
+
+/* Every rank must hold rank 0's bits, and each compares a share of those with the reference. */
+static sley_status check(struct verdict *verdict, struct part *part, const struct job *job,
+                         sley_comm *comm)
+{
+    size_t bytes = (size_t)view_count(&job->y, 2) * sley_dtype_size(job->y.dtype);
+    if (bytes == 0)
+        return SLEY_OK;
+    if (memcmp(part->y.data, job->y.data, bytes) != 0)
+        return sley_fail(SLEY_EMISMATCH, "check failed: its result differs from that of rank 0");
+    struct reference_row *scratch = pool_alloc(&part->pool, job->y.shape[0], sizeof *scratch);
+    if (!scratch)
+        return SLEY_ENOMEM;
+    int64_t first = sley_comm_rank(comm) * REFERENCE_COLUMNS;
+    int64_t step = sley_comm_size(comm) * REFERENCE_COLUMNS;
+    int64_t row = 0;
+    for (int g = 0; g < job->layer->groups; row += job->layer->rows[g++]) {
+        for (int64_t column = first; column < job->y.shape[1]; column += step)
+            check_group(verdict, scratch, job, g, row, column);
+    }
+    return SLEY_OK;
+}
+
+static sley_status run_rank(sley_comm *comm, void *context)
+{
+    const struct job *job = context;
+    struct part part = {0};
+    struct timing timing = {run_once, &part, .forms = 1, .seconds = TIMING_SECONDS};
+    struct verdict verdict = {0};
+    sley_status st = prepare(&part, job, comm);
+    if (st == SLEY_OK)
+        st = timing_measure(&timing, comm);
+    if (st == SLEY_OK && job->check)
+        st = check(&verdict, &part, job, comm);
+    job->outcomes[sley_comm_rank(comm)] =
+        (struct outcome){sley_comm_threads(comm), timing.rounds, timing.median_ms[0], verdict};
+    sley_gmm_plan_destroy(part.plan);
+    sley_weights_destroy(part.packed);
+    pool_release(&part.pool);
+    return st;
+}
+
+int layer_run(struct layer_result *result, struct pool *pool, const struct layer *layer,
+              const struct launch *launch, bool check)
+{
+    int64_t m = layer->x.shape[0];
+    int64_t n = layer->weights[0].shape[1];
+    void *y = pool_alloc_shared(pool, times(m, n), sley_dtype_size(layer->x.dtype));
+    struct outcome *outcomes = pool_alloc_shared(pool, launch->ranks, sizeof *outcomes);
+    if (!y || !outcomes)
+        return cli_exit_status(SLEY_ENOMEM);
+    struct job job = {layer, check, sley_matrix(y, layer->x.dtype, m, n), outcomes};
+    int status = launch_communicator(launch, run_rank, &job);
+    if (status != EXIT_SUCCESS)
+        return status;
+
+    *result = (struct layer_result){job.y, (int)launch->ranks, .runs = outcomes[0].runs,
+                                    .ms = outcomes[0].ms, .checked = check};
+    for (int r = 0; r < launch->ranks; r++) {
+        result->threads += outcomes[r].threads;
+        verdict_merge(&result->verdict, &outcomes[r].verdict);
+    }
+    return EXIT_SUCCESS;
+}
+
+sley_status layer_report(FILE *out, const struct layer *layer, const struct layer_result *result)
+{
+    const char *kernel = NULL;
+    sley_status st = sley_kernel_name(&kernel);
+    if (st != SLEY_OK)
+        return st;
+    int64_t m = layer->x.shape[0];
+    int64_t k = layer->x.shape[1];
+    int64_t n = result->y.shape[1];
+    fprintf(out, "layer  %d group%s, %" PRId64 " row%s, K %" PRId64 ", N %" PRId64 ", %s%s\n",
+            layer->groups, plural(layer->groups), m, plural(m), k, n,
+            sley_dtype_name(layer->x.dtype), layer->bias ? ", with bias" : "");
+    fprintf(out, "ranks  %d, with %d thread%s in all and %s kernels\n", result->ranks,
+            result->threads, plural(result->threads), kernel);
+    fprintf(out, "time   %.3f ms, %.1f GFLOP/s (median of %d run%s)\n", result->ms,
+            2e-6 * (double)m * (double)k * (double)n / result->ms, result->runs,
+            plural(result->runs));
+    if (!result->checked)
+        return SLEY_OK;
+
+    const struct verdict *verdict = &result->verdict;
+    if (!verdict_passes(verdict))
+        return sley_fail(SLEY_EMISMATCH,
+                         "check failed: y[%" PRId64 ", %" PRId64 "] is %.9g, and fp64 gives %.9g; "
+                         "the error is %.3g times its bound",
+                         verdict->row, verdict->column, verdict->found, verdict->expected,
+                         verdict->share_of_bound);
+    fprintf(out, "check  passed: largest error against fp64 %.3g, among values up to %.3g\n",
+            verdict->largest_error, verdict->largest_value);
+    fprintf(out,
+            "       at worst %.2g of the bound: (K + 2) 2^-24 (|x||w| + |bias|), then one "
+            "rounding to %s\n",
+            verdict->share_of_bound, sley_dtype_name(layer->x.dtype));
+    return SLEY_OK;
+}

@@ -1,0 +1,37 @@
+/* One whole layer, y[g] = x[g] . weight[g] + bias[g], run with K split over the ranks. */
+#ifndef SLEY_TOOL_LAYER_LAYER_H
+#define SLEY_TOOL_LAYER_LAYER_H
+
+#include "launch/launch.h"
+#include "layer/reference.h"
+#include "util.h"
+
+#include <stdio.h>
+
+struct layer {
+    int groups;
+    int64_t rows[SLEY_MAX_GROUPS];
+    sley_tensor x;        /* [all the rows, K] */
+    sley_tensor *weights; /* [K, N] for each group, in x's type */
+    const float *bias;    /* [groups, N], or null */
+};
+
+struct layer_result {
+    sley_tensor y; /* [all the rows, N], dense, in x's type */
+    int ranks;
+    int threads; /* of all ranks */
+    int runs;
+    double ms; /* the median run's */
+    bool checked;
+    struct verdict verdict;
+};
+
+/* Start the ranks and run the layer on prepacked weights. With `check`, compare with fp64 too.
+ * Returns as launch_processes() does. y lies in `pool`. */
+int layer_run(struct layer_result *result, struct pool *pool, const struct layer *layer,
+              const struct launch *launch, bool check);
+
+/* Print the shape, the speed and the error. Fails if the error is past its bound. */
+sley_status layer_report(FILE *out, const struct layer *layer, const struct layer_result *result);
+
+#endif
