@@ -116,25 +116,25 @@ static dnnl_memory_t operand(const_dnnl_primitive_desc_t matmul, dnnl_query_t wh
     return memory;
 }
 
-/* Convert row-major fp32 `values` to the type and layout of `dst`. */
-static void fill(dnnl_memory_t dst, float *values, int64_t rows, int64_t cols)
+/* oneDNN's own reorder would do, but takes seconds for 16-bit types on a CPU without AVX-512. */
+static struct layout layout_of(const_dnnl_memory_t memory)
 {
-    dnnl_memory_desc_t from = matrix(rows, cols, dnnl_f32, dnnl_ab);
-    const_dnnl_memory_desc_t to;
-    dnnl_memory_t src;
-    dnnl_primitive_desc_t desc;
-    dnnl_primitive_t reorder;
-    MUST(dnnl_memory_get_memory_desc(dst, &to));
-    MUST(dnnl_memory_create(&src, from, engine, values));
-    MUST(dnnl_reorder_primitive_desc_create(&desc, from, engine, to, engine, NULL));
-    MUST(dnnl_primitive_create(&reorder, desc));
-    dnnl_exec_arg_t args[] = {{DNNL_ARG_FROM, src}, {DNNL_ARG_TO, dst}};
-    MUST(dnnl_primitive_execute(reorder, stream, 2, args));
-    MUST(dnnl_stream_wait(stream));
-    dnnl_primitive_destroy(reorder);
-    dnnl_primitive_desc_destroy(desc);
-    dnnl_memory_destroy(src);
-    dnnl_memory_desc_destroy(from);
+    const_dnnl_memory_desc_t desc;
+    dnnl_data_type_t type;
+    const int64_t *strides, *axes, *lengths;
+    struct layout layout = {0};
+    MUST(dnnl_memory_get_memory_desc(memory, &desc));
+    MUST(dnnl_memory_desc_query(desc, dnnl_query_data_type, &type));
+    MUST(dnnl_memory_desc_query(desc, dnnl_query_strides, &strides));
+    MUST(dnnl_memory_desc_query(desc, dnnl_query_inner_nblks_s32, &layout.blocks));
+    MUST(dnnl_memory_desc_query(desc, dnnl_query_inner_idxs, &axes));
+    MUST(dnnl_memory_desc_query(desc, dnnl_query_inner_blks, &lengths));
+    _Static_assert(MAX_BLOCKS >= DNNL_MAX_NDIMS, "a layout has room for oneDNN's blocks");
+    layout.element = type == dnnl_f32 ? FP32 : type == dnnl_f16 ? FP16 : BF16;
+    memcpy(layout.strides, strides, sizeof layout.strides);
+    memcpy(layout.block_axes, axes, (size_t)layout.blocks * sizeof *axes);
+    memcpy(layout.block_lengths, lengths, (size_t)layout.blocks * sizeof *lengths);
+    return layout;
 }
 
 /* Null if oneDNN has no implementation of this form for this CPU. */
@@ -194,23 +194,20 @@ static bool make_matmuls(struct expert *expert, struct form form)
 static void load_inputs(struct expert *expert)
 {
     const struct problem *problem = &expert->problem;
-    const int64_t k = problem->k, n = problem->n;
-    float *x = problem_x(problem);
-    float *weights = problem_weights(problem);
     expert->weights = worker_alloc((size_t)problem->copies * expert->copy_bytes);
     int64_t row = 0;
     for (int g = 0; g < problem->groups; row += problem->rows[g++]) {
         const struct group *group = &expert->groups[g];
         if (!group->matmul)
             continue;
-        fill(group->x, x + row * k, problem->rows[g], k);
-        MUST(dnnl_memory_set_data_handle(group->weights, expert->weights + group->offset));
-        fill(group->weights, weights + g * k * n, k, n);
+        struct layout x = layout_of(group->x), weights = layout_of(group->weights);
+        void *x_data;
+        MUST(dnnl_memory_get_data_handle(group->x, &x_data));
+        problem_load_x(problem, x_data, &x, row, problem->rows[g]);
+        problem_load_weights(problem, expert->weights + group->offset, &weights, g);
     }
     for (size_t c = 1; c < (size_t)problem->copies; c++)
         memcpy(expert->weights + c * expert->copy_bytes, expert->weights, expert->copy_bytes);
-    free(weights);
-    free(x);
 }
 
 struct task *task_prepare(char **words)
@@ -233,7 +230,7 @@ struct task *task_prepare(char **words)
     if (strcmp(matmul, "none") == 0)
         return &expert->task;
 
-    dnnl_data_type_t narrow = expert->problem.bf16 ? dnnl_bf16 : dnnl_f16;
+    dnnl_data_type_t narrow = expert->problem.element == BF16 ? dnnl_bf16 : dnnl_f16;
     struct form form = {.x = strcmp(matmul, "native") == 0 ? narrow : dnnl_f32,
                         .weights = strcmp(matmul, "fp32") == 0 ? dnnl_f32 : narrow,
                         .layout = strcmp(layout, "nk") == 0 ? dnnl_ba : dnnl_format_tag_any};

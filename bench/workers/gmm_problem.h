@@ -6,8 +6,25 @@
 
 #define MAX_GROUPS 64
 
+#define MAX_BLOCKS 12
+
+enum element {
+    FP32,
+    FP16,
+    BF16
+};
+
+/* Where element (i, j) of a matrix lies. An index is cut into blocks, the last of which varies
+ * fastest, and what is left of it is multiplied by its stride. A plain matrix has no blocks. */
+struct layout {
+    enum element element;
+    int64_t strides[2];
+    int blocks;
+    int64_t block_axes[MAX_BLOCKS], block_lengths[MAX_BLOCKS];
+};
+
 struct problem {
-    bool bf16;      /* or else fp16 */
+    enum element element;
     int64_t copies; /* of the weights, to use in turn */
     int64_t k, n;
     int groups;
@@ -18,9 +35,11 @@ struct problem {
 /* Parse "DTYPE COPIES K N ROWS...". */
 struct problem problem_parse(char **words);
 
-/* The driver's inputs in fp32, for free(): x is [total_rows,K], and the weights [groups,K,N].
- * Every value is exact in both 16-bit types. */
-float *problem_x(const struct problem *problem);
-float *problem_weights(const struct problem *problem);
+/* Store `rows` rows of the driver's x, from `first_row` on, or one group's [K,N] weights. Every
+ * value is exact in each type. */
+void problem_load_x(const struct problem *problem, void *dst, const struct layout *layout,
+                    int64_t first_row, int64_t rows);
+void problem_load_weights(const struct problem *problem, void *dst, const struct layout *layout,
+                          int group);
 
 #endif

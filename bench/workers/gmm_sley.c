@@ -15,7 +15,7 @@ struct gmm_task {
     struct task task;
     struct problem problem;
     sley_tensor x, y, rows;
-    uint16_t *weights; /* every copy, if they are used in place */
+    uint16_t *weights; /* every copy if they are used in place, or else the one that was packed */
     struct copy *copies;
     int64_t next;
 };
@@ -49,46 +49,23 @@ static void destroy(struct task *task)
     free(gmm->y.data);
 }
 
-/* Frees `values`. */
-static uint16_t *narrowed(float *values, int64_t count, sley_dtype dtype)
-{
-    uint16_t *narrow = worker_alloc((size_t)count * sizeof *narrow);
-    must(sley_convert(narrow, dtype, values, SLEY_F32, (size_t)count));
-    free(values);
-    return narrow;
-}
-
-/* From [groups,K,N] to [groups,N,K], in bands of rows that stay in the cache. Frees `kn`. */
-static uint16_t *transposed(uint16_t *kn, const struct problem *problem)
-{
-    const int64_t k = problem->k, n = problem->n, band = 16;
-    uint16_t *nk = worker_alloc((size_t)(problem->groups * k * n) * sizeof *nk);
-    for (int64_t start = 0; start < problem->groups * k * n; start += k * n)
-        for (int64_t first = 0; first < k; first += band)
-            for (int64_t j = 0; j < n; j++)
-                for (int64_t i = first; i < first + band && i < k; i++)
-                    nk[start + j * k + i] = kn[start + i * n + j];
-    free(kn);
-    return nk;
-}
-
 static void make_plans(struct gmm_task *gmm, sley_gmm_collective collective, const char *layout)
 {
     const struct problem *problem = &gmm->problem;
     const int64_t k = problem->k, n = problem->n, count = problem->groups * k * n;
     const sley_dtype dtype = gmm->x.dtype;
     const bool packed = strcmp(layout, "packed") == 0, nk = strcmp(layout, "nk") == 0;
-    uint16_t *source = narrowed(problem_weights(problem), count, dtype);
-    if (nk)
-        source = transposed(source, problem);
-    if (!packed)
-        gmm->weights = worker_alloc((size_t)(problem->copies * count) * sizeof *source);
+    const size_t bytes = (size_t)count * sizeof *gmm->weights;
+    gmm->weights = worker_alloc(packed ? bytes : (size_t)problem->copies * bytes);
+    struct layout stored = {.element = problem->element, .strides = {nk ? 1 : n, nk ? k : 1}};
+    for (int g = 0; g < problem->groups; g++)
+        problem_load_weights(problem, gmm->weights + g * k * n, &stored, g);
 
     gmm->copies = worker_alloc((size_t)problem->copies * sizeof *gmm->copies);
     for (int64_t c = 0; c < problem->copies; c++) {
-        const uint16_t *data =
-            packed ? source
-                   : memcpy(gmm->weights + c * count, source, (size_t)count * sizeof *source);
+        const uint16_t *data = gmm->weights;
+        if (c > 0 && !packed)
+            data = memcpy(gmm->weights + c * count, gmm->weights, bytes);
         sley_tensor views[MAX_GROUPS];
         for (int g = 0; g < problem->groups; g++)
             views[g] = nk ? sley_transposed(sley_matrix(data + g * k * n, dtype, n, k))
@@ -103,7 +80,6 @@ static void make_plans(struct gmm_task *gmm, sley_gmm_collective collective, con
                               .collective = collective};
         must(sley_gmm_plan_create(&copy->plan, world, &desc));
     }
-    free(source);
 }
 
 struct task *task_prepare(char **words)
@@ -116,8 +92,10 @@ struct task *task_prepare(char **words)
 
     const struct problem *problem = &gmm->problem;
     const int64_t m = problem->total_rows, k = problem->k, n = problem->n;
-    sley_dtype dtype = problem->bf16 ? SLEY_BF16 : SLEY_F16;
-    gmm->x = sley_matrix(narrowed(problem_x(problem), m * k, dtype), dtype, m, k);
+    sley_dtype dtype = problem->element == BF16 ? SLEY_BF16 : SLEY_F16;
+    gmm->x = sley_matrix(worker_alloc((size_t)(m * k) * sizeof(uint16_t)), dtype, m, k);
+    struct layout row_major = {.element = problem->element, .strides = {k, 1}};
+    problem_load_x(problem, gmm->x.data, &row_major, 0, m);
     gmm->y = sley_matrix(worker_alloc((size_t)(m * n) * sizeof(uint16_t)), dtype, m, n);
     gmm->rows = sley_vector(problem->rows, SLEY_I64, problem->groups);
     make_plans(gmm, local ? SLEY_GMM_LOCAL : SLEY_GMM_ALLREDUCE, layout);
