@@ -69,12 +69,13 @@ static void introduce(const struct layer *layer)
 
 static int demo_main(char **words)
 {
-    struct launch launch = {.ranks = 2, .grace_seconds = LAUNCH_GRACE_SECONDS};
+    struct layer_options options = {
+        {.ranks = 2, .grace_seconds = LAUNCH_GRACE_SECONDS}, .seconds = 0.5, .check = true};
     int dtype = 0;
     const struct flag flags[] = {
-        cli_ranks_flag(&launch.ranks, "Number of ranks, over which K is split (default 2)"),
+        cli_ranks_flag(&options.launch.ranks, "Number of ranks, over which K is split (default 2)"),
         cli_dtype_flag(&dtype, "The type of the layer (default bf16)"),
-        cli_no_bind_flag(&launch.no_bind),
+        cli_no_bind_flag(&options.launch.no_bind),
         {0},
     };
     const struct syntax syntax = {
@@ -89,7 +90,7 @@ static int demo_main(char **words)
     int status = cli_exit_status(make_layer(&layer, &pool, cli_dtype(dtype, SLEY_BF16)));
     if (status == EXIT_SUCCESS) {
         introduce(&layer);
-        status = layer_run(&result, &pool, &layer, &launch, true);
+        status = layer_run(&result, &pool, &layer, &options);
     }
     if (status == EXIT_SUCCESS)
         status = cli_exit_status(layer_report(stdout, &layer, &result));

@@ -10,9 +10,8 @@
 #include <unistd.h>
 
 struct request {
-    struct launch launch;
+    struct layer_options options;
     const char *x, *weight, *bias, *out;
-    bool check;
     struct ingredients given;
 };
 
@@ -22,7 +21,7 @@ static void parse(struct request *request, char **words)
     int layout = LAYOUT_UNKNOWN;
     int dtype = 0;
     const struct flag flags[] = {
-        cli_ranks_flag(&request->launch.ranks, "Number of ranks, over which K is split"),
+        cli_ranks_flag(&request->options.launch.ranks, "Number of ranks, over which K is split"),
         {"--x", "FILE[:NAME]", "The input, [..., K]", .text = &request->x, .required = true},
         {"--weight", "FILE[:GLOB]", "A matrix for each group, or 3-D stacks of them",
          .text = &request->weight, .required = true},
@@ -34,10 +33,10 @@ static void parse(struct request *request, char **words)
          .choice = &layout},
         cli_dtype_flag(&dtype, "The type to compute and write in (default: the weights')"),
         {"--check", NULL, "Compare with fp64, and fail past the error bound",
-         .on = &request->check},
+         .on = &request->options.check},
         {"-o, --output", "OUT", "The safetensors file that receives tensor y",
          .text = &request->out, .required = true},
-        cli_no_bind_flag(&request->launch.no_bind),
+        cli_no_bind_flag(&request->options.launch.no_bind),
         {0},
     };
     const struct syntax syntax = {
@@ -111,14 +110,14 @@ static sley_status deliver(const struct request *request, const struct layer *la
 
 static int gmm_main(char **words)
 {
-    struct request request = {.launch.grace_seconds = LAUNCH_GRACE_SECONDS};
+    struct request request = {.options = {{.grace_seconds = LAUNCH_GRACE_SECONDS}, .seconds = 0.1}};
     parse(&request, words);
     struct pool pool = {0};
     struct layer layer;
     struct layer_result result;
     int status = cli_exit_status(load(&layer, &pool, &request));
     if (status == EXIT_SUCCESS)
-        status = layer_run(&result, &pool, &layer, &request.launch, request.check);
+        status = layer_run(&result, &pool, &layer, &request.options);
     if (status == EXIT_SUCCESS)
         status = cli_exit_status(deliver(&request, &layer, &result));
     pool_release(&pool);

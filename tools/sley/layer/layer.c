@@ -8,8 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define TIMING_SECONDS 0.1
-
 /* What a rank hands back. */
 struct outcome {
     int threads;
@@ -20,7 +18,7 @@ struct outcome {
 
 struct job {
     const struct layer *layer;
-    bool check;
+    const struct layer_options *options;
     /* In shared memory. */
     sley_tensor y; /* rank 0's */
     struct outcome *outcomes;
@@ -118,12 +116,12 @@ static sley_status run_rank(sley_comm *comm, void *context)
 {
     const struct job *job = context;
     struct part part = {0};
-    struct timing timing = {run_once, &part, .forms = 1, .seconds = TIMING_SECONDS};
+    struct timing timing = {run_once, &part, .forms = 1, .seconds = job->options->seconds};
     struct verdict verdict = {0};
     sley_status st = prepare(&part, job, comm);
     if (st == SLEY_OK)
         st = timing_measure(&timing, comm);
-    if (st == SLEY_OK && job->check)
+    if (st == SLEY_OK && job->options->check)
         st = check(&verdict, &part, job, comm);
     job->outcomes[sley_comm_rank(comm)] =
         (struct outcome){sley_comm_threads(comm), timing.rounds, timing.median_ms[0], verdict};
@@ -134,21 +132,22 @@ static sley_status run_rank(sley_comm *comm, void *context)
 }
 
 int layer_run(struct layer_result *result, struct pool *pool, const struct layer *layer,
-              const struct launch *launch, bool check)
+              const struct layer_options *options)
 {
+    const struct launch *launch = &options->launch;
     int64_t m = layer->x.shape[0];
     int64_t n = layer->weights[0].shape[1];
     void *y = pool_alloc_shared(pool, times(m, n), sley_dtype_size(layer->x.dtype));
     struct outcome *outcomes = pool_alloc_shared(pool, launch->ranks, sizeof *outcomes);
     if (!y || !outcomes)
         return cli_exit_status(SLEY_ENOMEM);
-    struct job job = {layer, check, sley_matrix(y, layer->x.dtype, m, n), outcomes};
+    struct job job = {layer, options, sley_matrix(y, layer->x.dtype, m, n), outcomes};
     int status = launch_communicator(launch, run_rank, &job);
     if (status != EXIT_SUCCESS)
         return status;
 
     *result = (struct layer_result){job.y, (int)launch->ranks, .runs = outcomes[0].runs,
-                                    .ms = outcomes[0].ms, .checked = check};
+                                    .ms = outcomes[0].ms, .checked = options->check};
     for (int r = 0; r < launch->ranks; r++) {
         result->threads += outcomes[r].threads;
         verdict_merge(&result->verdict, &outcomes[r].verdict);

@@ -16,6 +16,12 @@ struct layer {
     const float *bias;    /* [groups, N], or null */
 };
 
+struct layer_options {
+    struct launch launch;
+    double seconds; /* for which the run is repeated, to time it */
+    bool check;     /* compare with fp64 */
+};
+
 struct layer_result {
     sley_tensor y; /* [all the rows, N], dense, in x's type */
     int ranks;
@@ -26,10 +32,10 @@ struct layer_result {
     struct verdict verdict;
 };
 
-/* Start the ranks and run the layer on prepacked weights. With `check`, compare with fp64 too.
- * Returns as launch_processes() does. y lies in `pool`. */
+/* Start the ranks and run the layer on prepacked weights. Returns as launch_processes() does.
+ * y lies in `pool`. */
 int layer_run(struct layer_result *result, struct pool *pool, const struct layer *layer,
-              const struct launch *launch, bool check);
+              const struct layer_options *options);
 
 /* Print the shape, the speed and the error. Fails if the error is past its bound. */
 sley_status layer_report(FILE *out, const struct layer *layer, const struct layer_result *result);
