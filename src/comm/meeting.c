@@ -71,6 +71,37 @@ static int first_absent(const struct meeting *meeting, int from)
     return rank;
 }
 
+/* Find a verdict on a meeting of `list` that was reached after `since_ns`. Returns its author, or
+ * -1. */
+static int find_verdict(const struct meeting *meeting, struct sley_verdict *verdict,
+                        const struct sley_rankset *list, int64_t since_ns)
+{
+    for (int r = 0; (r = sley_rankset_next(list, r)) >= 0; r++) {
+        struct sley_seat *seat = seat_of(meeting, r);
+        int64_t when = atomic_load(&seat->verdict_ns);
+        if (when <= since_ns)
+            continue;
+        load_words(verdict, seat->verdict, sizeof *verdict);
+        if (atomic_load(&seat->verdict_ns) == when &&
+            (same_list(&verdict->list, list) ||
+             (verdict->status == SLEY_EMISMATCH && same_list(&verdict->evidence, list))))
+            return r;
+    }
+    return -1;
+}
+
+/* Whether a member's seat is still that of a call which has failed, and which it will leave. */
+static bool any_overtaken(const struct meeting *meeting)
+{
+    if (atomic_load(&meeting->comm->control->verdicts) == 0)
+        return false;
+    int64_t earliest = INT64_MAX;
+    for (int r = 0; (r = sley_rankset_next(meeting->list, r)) >= 0; r++)
+        earliest = sley_min(earliest, atomic_load(&seat_of(meeting, r)->since_ns));
+    struct sley_verdict verdict;
+    return find_verdict(meeting, &verdict, meeting->list, earliest) >= 0;
+}
+
 static bool all_arrived(void *arg)
 {
     struct meeting *meeting = arg;
@@ -79,7 +110,7 @@ static bool all_arrived(void *arg)
     if (absent < 0 && meeting->next_arrival > 0)
         absent = first_absent(meeting, 0);
     meeting->next_arrival = (int)sley_max(absent, 0);
-    return absent < 0;
+    return absent < 0 && !any_overtaken(meeting);
 }
 
 static bool released(void *arg)
@@ -100,25 +131,6 @@ static void release_all(const struct meeting *meeting)
         sley_bell_ring(&sley_comm_member(meeting->comm, r)->bell);
     }
     atomic_store(&own->mark, meeting->mark & ~PHASE_MASK);
-}
-
-/* Find a verdict on a meeting of `list` that was reached after `since_ns`. Returns its author, or
- * -1. */
-static int find_verdict(const struct meeting *meeting, struct sley_verdict *verdict,
-                        const struct sley_rankset *list, int64_t since_ns)
-{
-    for (int r = 0; (r = sley_rankset_next(list, r)) >= 0; r++) {
-        struct sley_seat *seat = seat_of(meeting, r);
-        int64_t when = atomic_load(&seat->verdict_ns);
-        if (when <= since_ns)
-            continue;
-        load_words(verdict, seat->verdict, sizeof *verdict);
-        if (atomic_load(&seat->verdict_ns) == when &&
-            (same_list(&verdict->list, list) ||
-             (verdict->status == SLEY_EMISMATCH && same_list(&verdict->evidence, list))))
-            return r;
-    }
-    return -1;
 }
 
 static sley_status raise_verdict(const struct meeting *meeting, const struct sley_verdict *verdict,
