@@ -1,0 +1,8 @@
+sley_test(allreduce allreduce.c LABELS threads)
+sley_test_again(allreduce_test_transport allreduce LABELS threads ENV SLEY_TRANSPORT=test)
+sley_test(barrier barrier.c LABELS threads)
+sley_test_again(barrier_test_transport barrier LABELS threads ENV SLEY_TRANSPORT=test)
+sley_test(barrier_faults barrier_faults.c)
+sley_test(barrier_scale barrier_scale.c LABELS plain)
+sley_test(faults faults.c)
+sley_test_again(faults_test_transport faults ENV SLEY_TRANSPORT=test)
