@@ -10,13 +10,13 @@
 
 static sley_status reduce_alone(const struct sley_call *call, const struct sley_allreduce *job)
 {
-    sley_reduce(call->comm->family, &(struct sley_reduction){.dst = job->dst,
-                                                             .dst_dtype = job->dtype,
-                                                             .src_dtype = job->dtype,
-                                                             .op = job->op,
-                                                             .sources = 1,
-                                                             .src = &job->src,
-                                                             .count = job->count});
+    sley_reduce_local(call->comm->family, &(struct sley_reduction){.dst = job->dst,
+                                                                   .dst_dtype = job->dtype,
+                                                                   .src_dtype = job->dtype,
+                                                                   .op = job->op,
+                                                                   .sources = 1,
+                                                                   .src = &job->src,
+                                                                   .count = job->count});
     return SLEY_OK;
 }
 

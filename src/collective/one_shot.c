@@ -24,12 +24,12 @@ sley_status sley_allreduce_one_shot(const struct sley_call *call, const struct s
         return st;
 
     inputs[comm->rank] = job->src; /* the peers are taking the outbox's lines away */
-    sley_reduce(comm->family, &(struct sley_reduction){.dst = job->dst,
-                                                       .dst_dtype = job->dtype,
-                                                       .src_dtype = job->dtype,
-                                                       .op = job->op,
-                                                       .sources = comm->size,
-                                                       .src = inputs,
-                                                       .count = job->count});
+    sley_reduce_local(comm->family, &(struct sley_reduction){.dst = job->dst,
+                                                             .dst_dtype = job->dtype,
+                                                             .src_dtype = job->dtype,
+                                                             .op = job->op,
+                                                             .sources = comm->size,
+                                                             .src = inputs,
+                                                             .count = job->count});
     return SLEY_OK;
 }

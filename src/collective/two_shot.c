@@ -60,16 +60,16 @@ static sley_status reduce(const struct pipeline *pipeline, struct chunk chunk)
     if (bytes > 0) {
         int64_t start = comm->rank * chunk.partials.share;
         pieces[comm->rank] = chunk.src + start;
-        sley_reduce(comm->family,
-                    &(struct sley_reduction){
-                        .dst = chunk.dst + start,
-                        .copy = sley_exchange_outbox(pipeline->exchange, &chunk.results),
-                        .dst_dtype = job->dtype,
-                        .src_dtype = job->dtype,
-                        .op = job->op,
-                        .sources = comm->size,
-                        .src = pieces,
-                        .count = bytes / sley_dtype_size(job->dtype)});
+        sley_reduce_local(comm->family,
+                          &(struct sley_reduction){
+                              .dst = chunk.dst + start,
+                              .copy = sley_exchange_outbox(pipeline->exchange, &chunk.results),
+                              .dst_dtype = job->dtype,
+                              .src_dtype = job->dtype,
+                              .op = job->op,
+                              .sources = comm->size,
+                              .src = pieces,
+                              .count = bytes / sley_dtype_size(job->dtype)});
     }
     return sley_exchange_post(pipeline->exchange, pipeline->call, &chunk.results, bytes,
                               SLEY_TO_ALL);

@@ -99,7 +99,7 @@ void sley_output_reduce(const struct sley_problem *problem, const struct sley_ba
             sum.dst = dense ? (void *)stretch.y : bounce;
             sum.copy = results ? (char *)results + at * walk.size : NULL;
             sum.count = dense ? stretch.count : sley_min(stretch.count - done, BOUNCE_ELEMENTS);
-            sley_reduce(problem->plan->comm->family, &sum);
+            sley_reduce_local(problem->plan->comm->family, &sum);
             if (!dense)
                 spread(stretch.y + done * stretch.y_step, stretch.y_step, sum.dst,
                        (int64_t)sum.count, walk.size);

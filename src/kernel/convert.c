@@ -13,13 +13,13 @@
 static void convert_short(const struct sley_family *family, void *dst, sley_dtype dst_dtype,
                           const void *src, sley_dtype src_dtype, size_t count)
 {
-    sley_reduce(family, &(struct sley_reduction){.dst = dst,
-                                                 .dst_dtype = dst_dtype,
-                                                 .src_dtype = src_dtype,
-                                                 .op = SLEY_SUM,
-                                                 .sources = 1,
-                                                 .src = &src,
-                                                 .count = count});
+    sley_reduce_local(family, &(struct sley_reduction){.dst = dst,
+                                                       .dst_dtype = dst_dtype,
+                                                       .src_dtype = src_dtype,
+                                                       .op = SLEY_SUM,
+                                                       .sources = 1,
+                                                       .src = &src,
+                                                       .count = count});
 }
 
 /* Truncate, and set the last bit if anything was lost. Rounding that to a narrower type gives what

@@ -67,7 +67,7 @@ static __attribute__((noinline)) void reduce_in_chunks(const struct sley_reduce_
     }
 }
 
-void sley_reduce(const struct sley_family *family, const struct sley_reduction *reduction)
+void sley_reduce_local(const struct sley_family *family, const struct sley_reduction *reduction)
 {
     assert(reduction->sources >= 1 && reduction->sources <= SLEY_MAX_RANKS);
     if (reduction->sources > SLEY_REDUCE_FAN_IN) {

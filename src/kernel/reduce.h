@@ -22,7 +22,7 @@ struct sley_reduction {
 /* 16-bit floats are combined in fp32 and rounded once, to nearest even. Every NaN leaves as the
  * positive quiet NaN with no payload. All families give the same bits. Touches nothing past
  * `count`. The caller has set the default floating-point mode. */
-void sley_reduce(const struct sley_family *family, const struct sley_reduction *reduction);
+void sley_reduce_local(const struct sley_family *family, const struct sley_reduction *reduction);
 
 /* The rest is what an instruction set supplies. */
 

@@ -1,4 +1,4 @@
-/* sley_reduce() in every family that can run, against a scalar tree, bit for bit. */
+/* sley_reduce_local() in every family that can run, against a scalar tree, bit for bit. */
 #include "kernel/reduce.h"
 #include "base/util.h"
 #include "support/values.h"
@@ -128,9 +128,9 @@ static void check_family(const struct sley_family *family, const struct trial *t
         src[shared] = memcpy(dst, src[shared], bytes);
     }
 
-    sley_reduce(family,
-                &(struct sley_reduction){dst, trial->copy ? copy : NULL, trial->to, trial->from,
-                                         trial->op, trial->sources, src, trial->count});
+    sley_reduce_local(family, &(struct sley_reduction){dst, trial->copy ? copy : NULL, trial->to,
+                                                       trial->from, trial->op, trial->sources, src,
+                                                       trial->count});
 
     if (memcmp(dst - SLEY_LINE, expected - SLEY_LINE, span) != 0 ||
         (trial->copy && memcmp(copy - SLEY_LINE, expected - SLEY_LINE, span) != 0))
@@ -168,7 +168,7 @@ static void check_random(struct trial trial)
     check(&trial);
 }
 
-/* Call `visit` with each combination of types and operation that sley_reduce() takes. */
+/* Call `visit` with each combination of types and operation that sley_reduce_local() takes. */
 static void each_kind(void (*visit)(struct trial trial))
 {
     for (sley_dtype from = SLEY_F32; from <= SLEY_U64; from++) {
