@@ -1,0 +1,1 @@
+sley_test(base base.c LIBS sley_internal LABELS threads)

@@ -1,0 +1,44 @@
+# The everyday commands, over CMake's presets. Each installs the packages that it lacks.
+
+PREFIX ?= /usr/local
+CMAKE_FLAGS ?=
+TEST_JOBS ?= 2
+
+VENV := $(CURDIR)/build/venv
+CTEST := ctest --output-on-failure --no-tests=error --parallel $(TEST_JOBS)
+
+.PHONY: all demo install test test-all lint clean build-test build-asan build-tsan
+.NOTPARALLEL:
+
+all:
+	@scripts/setup build
+	cmake --preset release --log-level=WARNING $(CMAKE_FLAGS)
+	cmake --build build/release
+
+demo: all
+	build/release/bin/sley demo
+
+install: all
+	cmake --install build/release --prefix "$(PREFIX)"
+
+build-test build-asan build-tsan: build-%:
+	@scripts/setup build test
+	cmake --preset $* --log-level=WARNING -DPython3_EXECUTABLE="$(VENV)/bin/python" $(CMAKE_FLAGS)
+	cmake --build build/$*
+
+test: build-test
+	$(CTEST) --test-dir build/test --label-exclude slow
+
+# What `make test` leaves out: slow suites, large downloads and the sanitizers.
+test-all: build-test build-asan build-tsan
+	@scripts/setup fuzz
+	$(CTEST) --test-dir build/test --label-regex slow
+	$(CTEST) --test-dir build/asan --label-exclude 'slow|plain'
+	$(CTEST) --test-dir build/tsan --label-regex threads --label-exclude 'slow|plain'
+
+lint: build-test
+	@scripts/setup lint
+	scripts/lint
+
+clean:
+	rm -rf build

@@ -1,0 +1,83 @@
+"""Programs outside the checkout build and run against the installed package."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+TWO_RANKS = ["rank 0: 2 4 60", "rank 1: 2 4 60"]
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+    assert done.returncode == 0, f"{command}\n{done.stdout}{done.stderr}"
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    """An installed tree that has since been moved."""
+    folder = tmp_path_factory.mktemp("install")
+    run("cmake", "--install", os.environ["BUILD_DIR"], "--prefix", folder / "first")
+    return (folder / "first").rename(folder / "moved")
+
+
+def flags(prefix, module):
+    environment = {**os.environ, "PKG_CONFIG_PATH": str(prefix / "lib/pkgconfig")}
+    return shlex.split(run("pkg-config", "--cflags", "--libs", module, env=environment))
+
+
+def build(prefix, source, folder):
+    compiler, module = ("c++", "sley-cann") if source.suffix == ".cpp" else ("cc", "sley")
+    copy = shutil.copy(source, folder)
+    program = folder / source.stem
+    strict = ["-Wall", "-Wextra", "-Werror"]
+    run(compiler, "-O1", *strict, copy, "-o", program, *flags(prefix, module), "-pthread", "-lm")
+    return program
+
+
+def on_two_ranks(prefix, program):
+    return sorted(run(prefix / "bin/sley", "run", "-n", "2", program).splitlines())
+
+
+def test_pkg_config(prefix, tmp_path):
+    program = build(prefix, ROOT / "examples/gmm.c", tmp_path)
+    assert on_two_ranks(prefix, program) == TWO_RANKS
+    assert run(program) == "rank 0: 1 2 30\n"
+
+
+def test_cmake(prefix, tmp_path):
+    shutil.copy(ROOT / "examples/gmm.c", tmp_path)
+    shutil.copy(ROOT / "tests/install/consumer/CMakeLists.txt", tmp_path)
+    run("cmake", "-G", "Ninja", "-B", "build", f"-DCMAKE_PREFIX_PATH={prefix}", cwd=tmp_path)
+    run("cmake", "--build", "build", cwd=tmp_path)
+    assert on_two_ranks(prefix, tmp_path / "build/gmm") == TWO_RANKS
+
+
+@pytest.mark.parametrize("source", sorted(ROOT.glob("examples/*/*.c*")), ids=lambda path: path.name)
+def test_example(prefix, tmp_path, source):
+    """Each checks its own results, and says so."""
+    if source.parent.name == "cann" and os.environ["WITH_CANN"] == "0":
+        pytest.skip("built without the CANN front end")
+    assert run(build(prefix, source, tmp_path))
+
+
+@pytest.mark.parametrize("compiler", [["cc", "-xc", "-std=c11"], ["c++", "-xc++", "-std=c++11"]])
+def test_each_header_stands_alone(prefix, compiler):
+    headers = sorted(prefix.glob("include/sley/*.h"))
+    assert headers
+    run(
+        *compiler, "-fsyntax-only", "-Wall", "-pedantic", "-Werror", f"-I{prefix}/include", *headers
+    )
+
+
+def test_the_library_exports_just_its_api(prefix):
+    text = "".join(header.read_text() for header in prefix.glob("include/sley/*.h"))
+    declared = set(re.findall(r"^SLEY_API[^(;]*?(\w+)\(", text, re.MULTILINE))
+    symbols = run("nm", "-D", "--defined-only", prefix / "lib/libsley.so")
+    assert set(re.findall(r" [TDB] (\w+)", symbols)) == declared
