@@ -5,6 +5,9 @@ find_package(Python3 REQUIRED COMPONENTS Interpreter)
 add_executable(mutate_formats mutate.c fuzz_formats.c)
 target_link_libraries(mutate_formats PRIVATE sley_formats)
 
+add_executable(join_job join_job.c)
+target_link_libraries(join_job PRIVATE sley)
+
 add_library(wrong_result MODULE wrong_result.c)
 target_include_directories(wrong_result PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(wrong_result PRIVATE ${CMAKE_DL_LIBS})
@@ -18,6 +21,7 @@ function(command_test name)
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set(environment
       COMMAND_UNDER_TEST=$<TARGET_FILE:sley_command>
+      JOIN_JOB=$<TARGET_FILE:join_job>
       MUTATE_FORMATS=$<TARGET_FILE:mutate_formats>
       WRONG_RESULT_LIBRARY=$<TARGET_FILE:wrong_result>
       "FORMAT_SOURCES=$<JOIN:$<TARGET_PROPERTY:sley_formats,SOURCES>,:>"

@@ -162,6 +162,7 @@ def test_a_name_that_matches_nothing_gets_suggestions(model, pattern):
 def test_what_is_not_a_file():
     os.mkfifo("pipe")
     assert "not a regular file" in refusal("--x pipe --weight x.npy")
+    assert "a glob picks tensors within one file" in refusal("--x x.npy --weight w*.npy")
     assert "folder with no safetensors" in refusal("--x x.npy --weight .")
     Path("pytorch_model.bin").write_bytes(written(zipped, "archive/data.pkl"))
     assert "PyTorch checkpoint" in refusal("--x x.npy --weight .")

@@ -122,9 +122,10 @@ def test_the_check_fails_on_a_wrong_result_and_writes_nothing():
     assert "check failed: y[2, 69]" in refusal(f"{X_AND_W} --check", env=WRONG_RESULT)
 
 
-def test_the_report_gives_time_and_speed():
+def test_the_report_gives_operands_time_and_speed():
     save_file({"x": values(64, 256), "w": values(256, 128)}, "f")
     report = succeed(f"gmm -n 2 {X_AND_W} -o {os.devnull}").stdout
+    assert "weight F32 [256, 128] w\n" in report
     words = next(line for line in report.splitlines() if line.startswith("time")).split()
     assert (words[2], words[4]) == ("ms,", "GFLOP/s")
     assert float(words[3]) == pytest.approx(2e-6 * 64 * 256 * 128 / float(words[1]), 0.1, 0.1)

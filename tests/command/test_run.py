@@ -110,6 +110,12 @@ def test_ranks_get_the_environment_of_torchrun(monkeypatch):
     assert environments(2, env={"OMP_NUM_THREADS": "5"})[1]["OMP_NUM_THREADS"] == "5"
 
 
+def test_two_jobs_at_once_each_find_their_own_ranks():
+    with job("-n 2", os.environ["JOIN_JOB"], "10") as first:
+        succeed("run -n 3", os.environ["JOIN_JOB"], "7")
+        assert first.wait(PATIENCE) == 0
+
+
 def test_arguments_and_pipes_pass_through():
     assert succeed("run -n1 -- printf '%s|' -n 'a b' --help '$x'").stdout == "-n|a b|--help|$x|"
     assert succeed("run --ranks=2 sh -c", "[ $RANK = 1 ] || cat", input="text").stdout == "text"
@@ -215,9 +221,16 @@ def test_children_that_the_launcher_inherits_are_spared():
     os.kill(older, signal.SIGKILL)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
-def test_a_signal_to_the_group_arrives_once(number):
-    with job("-n 2 --grace 600", *LISTEN) as launcher:
+@pytest.mark.parametrize(
+    ("number", "ranks"),
+    [
+        (signal.SIGINT, ["-n2"]),
+        (signal.SIGTERM, ["-n2", "setsid"]),
+        (signal.SIGHUP, ["-n1", SLEY, "run", "-n2", "--grace", "600"]),
+    ],
+)
+def test_a_signal_to_the_group_arrives_once(number, ranks):
+    with job("--grace 600", *ranks, *LISTEN) as launcher:
         pid_in("pid.0"), pid_in("pid.1")
         os.killpg(launcher.pid, number)
         until(lambda: signals_of(0) and signals_of(1))

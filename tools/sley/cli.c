@@ -16,21 +16,29 @@
 /* Grows as commands are dispatched: "sley bench gmm". */
 static char command_name[64] = "sley";
 
-static void say(const char *format, va_list args)
+static void print_line(FILE *out, const char *prefix, const char *format, va_list args)
 {
     char line[4096];
     vsnprintf(line, sizeof line, format, args);
     /* Names come from files, which must not be able to drive the terminal. */
     for (char *p = line; *p; p++)
         *p = iscntrl((unsigned char)*p) ? '?' : *p;
-    fprintf(stderr, "%s: %s\n", command_name, line);
+    fprintf(out, "%s%s%s\n", prefix, *prefix ? ": " : "", line);
+}
+
+void cli_print(FILE *out, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    print_line(out, "", format, args);
+    va_end(args);
 }
 
 void cli_say(const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    say(format, args);
+    print_line(stderr, command_name, format, args);
     va_end(args);
 }
 
@@ -38,7 +46,7 @@ void cli_misuse(const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    say(format, args);
+    print_line(stderr, command_name, format, args);
     va_end(args);
     fprintf(stderr, "Try `%s --help`.\n", command_name);
     exit(EXIT_USAGE);

@@ -4,6 +4,8 @@
 
 #include <sley/sley.h>
 
+#include <stdio.h>
+
 #define EXIT_USAGE 2
 
 /* `main` gets the words after the command's name, ended by null, and returns the exit status. */
@@ -51,7 +53,10 @@ sley_dtype cli_dtype(int choice, sley_dtype otherwise);
 /* Read the value of --rows into `rows`, and return the number of groups. Exits after a mistake. */
 int cli_rows(const char *text, int64_t rows[SLEY_MAX_GROUPS]);
 
-/* Print a line on standard error, after the command's name. */
+/* Print a line, with any control characters replaced. */
+void cli_print(FILE *out, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* The same on standard error, after the command's name. */
 void cli_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* Say what is wrong with the command line, and exit with EXIT_USAGE. */

@@ -89,10 +89,24 @@ static bool is_standard_output(const char *path)
            file.st_dev == output.st_dev && file.st_ino == output.st_ino && !S_ISCHR(file.st_mode);
 }
 
+/* Show what a glob picked, so that a wrong pick is seen. */
+static void list_operand(FILE *report, const char *label, const struct arrays *arrays)
+{
+    if (arrays->count == 0)
+        return;
+    const struct array *first = arrays->items;
+    cli_print(report, "%-6s %s %s %s%s%s", label, first->type, view_shape(&first->view).text,
+              first->name, arrays->count > 1 ? " to " : "",
+              arrays->count > 1 ? first[arrays->count - 1].name : "");
+}
+
 static sley_status deliver(const struct request *request, const struct layer *layer,
                            const struct layer_result *result)
 {
     FILE *report = is_standard_output(request->out) ? stderr : stdout;
+    list_operand(report, "x", &request->given.x);
+    list_operand(report, "weight", &request->given.weights);
+    list_operand(report, "bias", &request->given.biases);
     sley_status st = layer_report(report, layer, result);
     if (st != SLEY_OK)
         return st;
@@ -103,7 +117,7 @@ static sley_status deliver(const struct request *request, const struct layer *la
     st = output_write(request->out, "y", &y);
     if (st != SLEY_OK)
         return st;
-    fprintf(report, "wrote  y %s to %s\n", view_shape(&y).text, request->out);
+    cli_print(report, "wrote  y %s to %s", view_shape(&y).text, request->out);
     warn_of_overflow(&result->y);
     return SLEY_OK;
 }

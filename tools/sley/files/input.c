@@ -25,7 +25,10 @@ static sley_status fail_to_open(const char *path, int error)
     char target[PATH_MAX] = "";
     if (error == ENOENT && readlink(path, target, sizeof target - 1) > 0)
         return sley_fail(SLEY_EINVAL, "%s is a link to %s, which is missing", path, target);
-    return sley_fail(SLEY_ESYSTEM, "cannot open %s: %s", path, strerror(error));
+    bool globbed = error == ENOENT && strchr(path, '*');
+    return sley_fail(
+        SLEY_ESYSTEM, "cannot open %s: %s%s", path, strerror(error),
+        globbed ? "; a glob picks tensors within one file or sharded model, as FILE:GLOB" : "");
 }
 
 static sley_status read_file(struct input_file *file, struct pool *pool, int fd)

@@ -116,7 +116,7 @@ static DIR *open_process_list(pid_t self)
 }
 
 /* Count the living members, and send `signal`, unless it is 0, to those outside the group. */
-static int visit_members(const struct family *family, int signal)
+static int visit_members(const struct family *family, int signal, enum reach reach)
 {
     DIR *list = open_process_list(family->launcher);
     if (!list)
@@ -131,23 +131,23 @@ static int visit_members(const struct family *family, int signal)
         if (!in_group && !(family->owns_descendants && descends_from(process, family->launcher)))
             continue;
         members += !process.zombie;
-        if (!in_group && signal)
+        if (!in_group && signal && (reach == REACH_ALL || process.parent == family->launcher))
             kill(pid, signal);
     }
     closedir(list);
     return members;
 }
 
-void family_signal(const struct family *family, int signal)
+void family_signal(const struct family *family, int signal, enum reach reach)
 {
     if (family->keeper)
         kill(-family->keeper, signal);
-    visit_members(family, signal);
+    visit_members(family, signal, reach);
 }
 
 bool family_remains(const struct family *family)
 {
-    return visit_members(family, 0) > 0;
+    return visit_members(family, 0, REACH_ALL) > 0;
 }
 
 void family_dissolve(struct family *family)

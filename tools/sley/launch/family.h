@@ -23,8 +23,15 @@ sley_status family_found(struct family *family);
 /* Like fork(), but the child belongs to the family, and dies with the launcher. */
 pid_t family_fork(const struct family *family);
 
-/* Send `signal` once to each member, including those that have left the group. */
-void family_signal(const struct family *family, int signal);
+enum reach {
+    /* The group, and the launcher's children outside it. Any other member has a parent that set it
+     * apart, as a nested launcher does, and that will pass the signal on if it should. */
+    REACH_GROUP,
+    REACH_ALL
+};
+
+/* Send `signal` once to each member within `reach`. */
+void family_signal(const struct family *family, int signal, enum reach reach);
 
 /* Whether any member but the keeper is alive. */
 bool family_remains(const struct family *family);

@@ -56,14 +56,14 @@ static void enter(struct job *job, enum phase phase, double seconds)
 
 static void ask_to_end(struct job *job, int signal)
 {
-    family_signal(&job->family, signal);
-    family_signal(&job->family, SIGCONT); /* a stopped process acts on nothing else */
+    family_signal(&job->family, signal, job->interruption ? REACH_GROUP : REACH_ALL);
+    family_signal(&job->family, SIGCONT, REACH_ALL); /* a stopped process acts on nothing else */
     enter(job, ENDING, (double)job->launch->grace_seconds);
 }
 
 static void kill_all(const struct job *job)
 {
-    family_signal(&job->family, SIGKILL);
+    family_signal(&job->family, SIGKILL, REACH_ALL);
     for (int r = 0; r < job->launch->ranks; r++) {
         if (job->pids[r])
             kill(job->pids[r], SIGKILL);
@@ -171,14 +171,14 @@ static void handle(struct job *job, const siginfo_t *info)
         }
         break;
     case SIGTSTP:
-        family_signal(&job->family, SIGTSTP);
+        family_signal(&job->family, SIGTSTP, REACH_GROUP);
         act_on(SIGTSTP);
-        family_signal(&job->family, SIGCONT);
+        family_signal(&job->family, SIGCONT, REACH_GROUP);
         break;
     case SIGUSR1:
     case SIGUSR2:
     case SIGWINCH:
-        family_signal(&job->family, info->si_signo);
+        family_signal(&job->family, info->si_signo, REACH_GROUP);
         break;
     case SIGPIPE: /* Nobody reads our messages, but the ranks still need us. */
         break;
