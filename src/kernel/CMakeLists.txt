@@ -4,19 +4,28 @@ set(common_sources
     convert.c
     family.c
     gemm.c
+    gemm_pack.c
+    gemm_plan.c
+    gemm_stage.c
+    portable/gemm.c
     portable/reduce.c
+    prefetch.c
     reduce.c
 )
 set(avx2_sources
+    avx2/gemm.c
     avx2/reduce.c
 )
 set(avx512_sources
+    avx512/gemm.c
     avx512/reduce.c
 )
 set(avx512bf16_sources
+    avx512bf16/gemm.c
 )
 
-set(avx2_flags -mavx2 -mfma -mf16c)
+# A CPU with AVX2 that lacks PREFETCHW runs it as a no-op.
+set(avx2_flags -mavx2 -mfma -mf16c -mprfchw)
 set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512vl -mavx512dq)
 set(avx512bf16_flags ${avx512_flags} -mavx512bf16)
 

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/settings.h"
 #include "base/util.h"
+#include "kernel/gemm_kernels.h"
 #include "kernel/reduce.h"
 
 #include <pthread.h>
@@ -48,11 +49,11 @@ static bool has_avx512bf16(void)
 #endif
 
 static const struct sley_family families[] = {
-    {.name = "portable", .runnable = always, .reduce = &sley_reduce_portable},
+    {"portable", always, &sley_gemm_portable, &sley_reduce_portable},
 #ifdef __x86_64__
-    {.name = "avx2", .runnable = has_avx2, .reduce = &sley_reduce_avx2},
-    {.name = "avx512", .runnable = has_avx512, .reduce = &sley_reduce_avx512},
-    {.name = "avx512bf16", .runnable = has_avx512bf16, .reduce = &sley_reduce_avx512},
+    {"avx2", has_avx2, &sley_gemm_avx2, &sley_reduce_avx2},
+    {"avx512", has_avx512, &sley_gemm_avx512, &sley_reduce_avx512},
+    {"avx512bf16", has_avx512bf16, &sley_gemm_avx512bf16, &sley_reduce_avx512},
 #endif
 };
 

@@ -1,77 +1,262 @@
+/* The matmul's one loop nest. From the outside in: spans of columns, blocks along K, blocks along
+ * N, steps of columns, strips of rows. While one block of weights is computed, the kernels
+ * prefetch the next. */
 #include "kernel/gemm.h"
 
-#include "base/util.h"
+#include "kernel/gemm_pack.h"
+#include "kernel/gemm_stage.h"
 
-#include <math.h>
 #include <string.h>
 
-static float load(const void *data, sley_dtype dtype, int64_t index)
-{
-    uint32_t bits;
-    float value;
-    if (dtype == SLEY_F32) {
-        memcpy(&value, (const char *)data + index * 4, 4);
-        return value;
-    }
-    uint16_t half;
-    memcpy(&half, (const char *)data + index * 2, 2);
-    bits = (uint32_t)half << 16;
-    if (dtype == SLEY_F16)
-        bits = (bits & 0x80000000U) | (half & 0x7fffU) << 13 |
-               ((half & 0x7c00) == 0x7c00 ? 0x7f800000U : 0);
-    memcpy(&value, &bits, 4);
-    return dtype == SLEY_F16 ? value * 0x1p112F : value;
-}
+#define SPAN 4096 /* columns */
+#define UNIT SLEY_GEMM_COLUMN_UNIT
+#define UNIT_BYTES (SLEY_UNIT_PANELS * (SLEY_PLAN_MAX_WORDS + 1) * SLEY_LINE)
+
+struct scratch {
+    float bias[SPAN];
+    char packed[UNIT_BYTES];
+    char widened[UNIT_BYTES];
+    struct sley_route w_route, x_route;
+    struct sley_stage x;
+};
+
+/* Some of a tile's columns, all computed by one plan. */
+struct span {
+    const struct sley_gemm_kernels *kernels;
+    const struct sley_gemm_tile *tile;
+    struct scratch *scratch;
+    struct sley_plan plan;
+    int64_t col; /* in the weights */
+    int cols;
+    float *out;
+};
+
+/* A block of weights, and what is left to prefetch of the next one. */
+struct block {
+    int64_t k;
+    int depth;
+    int col, cols; /* within the span */
+    struct sley_prefetch ahead;
+    int share; /* of `ahead`, for each call of the kernel */
+};
+
+/* Weights as a kernel takes them. */
+struct operand {
+    sley_strip_kernel *kernel;
+    const char *w;
+    int64_t stride;
+};
 
 size_t sley_gemm_scratch_bytes(const struct sley_family *family)
 {
     (void)family;
-    return 4096;
+    return sizeof(struct scratch);
+}
+
+/* Columns [first, first + cols) of the tile's bias in fp32, with zeros to the end of the unit. */
+static void load_bias(float *dst, const struct sley_gemm_kernels *kernels,
+                      const struct sley_gemm_tile *tile, int64_t first, int64_t cols)
+{
+    memset(dst, 0, sley_round_up(cols, UNIT) * sizeof(float));
+    if (!tile->bias)
+        return;
+    const struct sley_gemm_format *format = sley_gemm_format_of(kernels, tile->bias_dtype);
+    const int size = format->size;
+    for (int64_t j = 0; j < cols; j += UNIT) {
+        char narrow[UNIT * sizeof(uint16_t)] = {0};
+        sley_gather(format->convert ? narrow : (char *)&dst[j],
+                    (const char *)tile->bias + (tile->col + first + j) * tile->bias_stride * size,
+                    tile->bias_stride, sley_min(UNIT, cols - j), size);
+        if (format->convert)
+            format->convert((char *)&dst[j], narrow, sizeof narrow / SLEY_LINE);
+    }
+}
+
+static const char *weights_at(const struct span *span, int64_t k, int col)
+{
+    const struct sley_gemm_weights *weights = span->tile->weights;
+    const struct sley_gemm_format *format = span->plan.format;
+    const char *data = weights->data;
+    int64_t n = span->col + col;
+    if (weights->packed)
+        return data + n / SLEY_PANEL_COLUMNS * sley_panel_bytes(format, weights->k) +
+               sley_gemm_words(format, k) * SLEY_LINE;
+    return data + (k * weights->stride_k + n * weights->stride_n) * format->size;
+}
+
+/* Bytes of a run, with the line that it may spill into. */
+static int64_t run_bytes(const void *start, int64_t stride, int64_t bytes)
+{
+    return bytes + (((uintptr_t)start | (uintptr_t)stride) % SLEY_LINE != 0);
+}
+
+static void plan_routes(const struct span *span)
+{
+    const struct sley_gemm_tile *tile = span->tile;
+    const struct sley_gemm_weights *weights = tile->weights;
+    const struct sley_plan *plan = &span->plan;
+    const int size = plan->format->size;
+    const int64_t depth = sley_min(plan->depth, weights->k);
+    const int64_t width = sley_min(plan->width, span->cols);
+    struct sley_route *route = &span->scratch->w_route;
+
+    if (depth == weights->k && width == span->cols) {
+        route->count = 0; /* there is no next block */
+    } else if (weights->packed) {
+        sley_route_plan(route, sley_div_up(width, SLEY_PANEL_COLUMNS),
+                        sley_gemm_words(plan->format, depth) * SLEY_LINE,
+                        sley_panel_bytes(plan->format, weights->k));
+    } else if (weights->stride_n == 1) {
+        int64_t stride = weights->stride_k * size;
+        sley_route_plan(route, depth, run_bytes(weights->data, stride, width * size), stride);
+    } else if (weights->stride_k == 1) {
+        int64_t stride = weights->stride_n * size;
+        sley_route_plan(route, width, run_bytes(weights->data, stride, depth * size), stride);
+    } else {
+        route->count = 0;
+    }
+
+    span->scratch->x_route.count = 0;
+    if (plan->strips > 1 && tile->x_stride == 1) {
+        /* Rows are nearly always evenly spaced. If not, some prefetches are wasted. */
+        int64_t stride = (int64_t)((uintptr_t)tile->x[1] - (uintptr_t)tile->x[0]);
+        sley_route_plan(&span->scratch->x_route, span->kernels->strip_rows,
+                        run_bytes(tile->x[0], stride, depth * size), stride);
+    }
+}
+
+static struct sley_prefetch whole_route(const struct sley_route *route, const char *base)
+{
+    return (struct sley_prefetch){base, route->offsets, route->offsets + route->count, 0};
+}
+
+/* The weights for one step of columns, packed and widened if the plan says so. */
+static struct operand prepare_step(const struct span *span, const struct block *block, int col)
+{
+    const struct sley_gemm_weights *weights = span->tile->weights;
+    const struct sley_plan *plan = &span->plan;
+    const struct sley_gemm_format *format = plan->format;
+    const char *w = weights_at(span, block->k, col);
+    if (plan->method == SLEY_METHOD_SWEEP)
+        return (struct operand){format->sweep, w, weights->stride_k * format->size};
+    if (plan->method == SLEY_METHOD_DOT)
+        return (struct operand){format->dot, w, weights->stride_n * format->size};
+
+    int64_t stride = sley_panel_bytes(format, weights->packed ? weights->k : block->depth);
+    if (plan->method == SLEY_METHOD_PACK) {
+        if (col % UNIT == 0)
+            sley_pack_unit(format, span->scratch->packed, stride, weights, block->k, block->depth,
+                           span->col + col);
+        w = span->scratch->packed + col % UNIT / SLEY_PANEL_COLUMNS * stride;
+    }
+    if (!plan->widen)
+        return (struct operand){format->panel, w, stride};
+
+    int words = (int)sley_gemm_words(format, block->depth);
+    int64_t wide_stride = sley_panel_bytes(span->kernels->f32, 2 * words);
+    for (int64_t p = 0; p < plan->step / SLEY_PANEL_COLUMNS; p++)
+        format->widen(span->scratch->widened + p * wide_stride, w + p * stride, words);
+    return (struct operand){span->kernels->f32->panel, span->scratch->widened, wide_stride};
+}
+
+/* All strips, for one step of columns. */
+static void run_step(const struct span *span, struct block *block, int col)
+{
+    const struct sley_plan *plan = &span->plan;
+    struct scratch *scratch = span->scratch;
+    const int rows = (int)span->tile->rows;
+    const int64_t out_stride = span->tile->out_stride;
+    const struct operand operand = prepare_step(span, block, col);
+    struct sley_strip strip = {
+        .cols = (int)sley_min(plan->step, block->col + block->cols - col),
+        /* Widened panels keep their padding, which can change the sign of a zero. */
+        .depth = plan->widen ? (int)sley_round_up(block->depth, 2) : block->depth,
+        .w = operand.w,
+        .w_stride = operand.stride,
+        .start_stride = block->k == 0 ? 0 : out_stride,
+        .out_stride = out_stride,
+        .next_w = block->ahead,
+        .next_out = span->out + col,
+    };
+    const int height = rows / plan->strips;
+    const int taller = rows % plan->strips;
+    for (int index = 0, row = 0; row < rows; index++, row += strip.rows) {
+        strip.rows = height + (index < taller);
+        const int next_row = row + strip.rows < rows ? row + strip.rows : 0;
+        if (col == 0) {
+            sley_stage_rows(&scratch->x, plan, row, strip.rows);
+            strip.next_x = next_row > 0
+                               ? whole_route(&scratch->x_route, scratch->x.source[next_row])
+                               : (struct sley_prefetch){0};
+        }
+        strip.x = &scratch->x.ready[row];
+        strip.out = span->out + row * out_stride + col;
+        strip.start = block->k == 0 ? scratch->bias + col : strip.out;
+        strip.next_out = span->out + next_row * out_stride + col + (next_row > 0 ? 0 : plan->step);
+        strip.next_w.next = block->ahead.next;
+        block->ahead.next += sley_min(block->share, block->ahead.end - block->ahead.next);
+        strip.next_w.end = block->ahead.next;
+        operand.kernel(&strip);
+    }
+}
+
+static void run_block(const struct span *span, struct block block)
+{
+    const struct sley_plan *plan = &span->plan;
+    const bool row_ends = block.col + block.cols == span->cols;
+    const int64_t next_k = row_ends ? block.k + block.depth : block.k;
+    const struct sley_route *route = &span->scratch->w_route;
+    block.ahead = whole_route(route, NULL);
+    if (next_k < span->tile->weights->k)
+        block.ahead.base = weights_at(span, next_k, row_ends ? 0 : block.col + block.cols);
+    else
+        block.ahead.end = block.ahead.next;
+    block.share =
+        (int)sley_div_up(route->count, sley_div_up(block.cols, plan->step) * plan->strips);
+
+    for (int col = block.col; col < block.col + block.cols; col += plan->step)
+        run_step(span, &block, col);
+}
+
+static void run_span(struct span *span)
+{
+    const int64_t k = span->tile->weights->k;
+    struct block block = {0};
+    plan_routes(span);
+    for (block.k = 0; block.k < k; block.k += block.depth) {
+        block.depth = (int)sley_min(span->plan.depth, k - block.k);
+        sley_stage_block(&span->scratch->x, span->kernels, &span->plan, span->tile, block.k,
+                         block.depth);
+        for (block.col = 0; block.col < span->cols; block.col += block.cols) {
+            block.cols = (int)sley_min(span->plan.width, span->cols - block.col);
+            run_block(span, block);
+        }
+    }
 }
 
 void sley_gemm_run(const struct sley_family *family, const struct sley_gemm_tile *tile,
                    void *scratch)
 {
-    (void)family;
-    const struct sley_gemm_weights *w = tile->weights;
-    int64_t stride_k = w->packed ? w->n : w->stride_k, stride_n = w->packed ? 1 : w->stride_n;
-    float *row = scratch;
-    for (int64_t j0 = 0; j0 < tile->cols; j0 += 1024) {
-        int64_t cols = sley_min(1024, tile->cols - j0), col = tile->col + j0;
-        for (int64_t j = 0; j < cols; j++)
-            row[j] =
-                tile->bias ? load(tile->bias, tile->bias_dtype, (col + j) * tile->bias_stride) : 0;
-        for (int64_t i = 0; i < tile->rows; i++)
-            memcpy(tile->out + i * tile->out_stride + j0, row, cols * sizeof(float));
-        for (int64_t k = 0; k < w->k; k++) {
-            for (int64_t j = 0; j < cols; j++)
-                row[j] = load(w->data, w->dtype, k * stride_k + (col + j) * stride_n);
-            for (int64_t i = 0; i < tile->rows; i++) {
-                float x = load(tile->x[i], w->dtype, k * tile->x_stride);
-                float *out = tile->out + i * tile->out_stride + j0;
-                for (int64_t j = 0; j < cols; j++)
-                    out[j] += x * row[j];
-            }
+    const struct sley_gemm_weights *weights = tile->weights;
+    struct span span = {.kernels = family->gemm, .tile = tile, .scratch = scratch};
+    for (int64_t first = 0; first < tile->cols; first += span.cols) {
+        span.col = tile->col + first;
+        span.cols = (int)sley_min(SPAN, tile->cols - first);
+        span.out = tile->out + first;
+        load_bias(span.scratch->bias, span.kernels, tile, first, span.cols);
+        if (weights->k == 0) {
+            for (int64_t row = 0; row < tile->rows; row++)
+                memcpy(span.out + row * tile->out_stride, span.scratch->bias,
+                       span.cols * sizeof(float));
+            continue;
         }
+        /* Kernels that read in place take whole units. The unit that N ends in is always packed,
+         * however the columns are cut, so that its bits do not depend on the cut. */
+        int whole =
+            (int)sley_min(sley_round_up(span.cols, UNIT), (weights->n - span.col) / UNIT * UNIT);
+        span.plan = sley_plan_tile(span.kernels, tile, whole, whole == 0);
+        if (span.plan.method == SLEY_METHOD_SWEEP || span.plan.method == SLEY_METHOD_DOT)
+            span.cols = whole;
+        run_span(&span);
     }
-}
-
-size_t sley_gemm_packed_bytes(const struct sley_family *family,
-                              const struct sley_gemm_weights *weights)
-{
-    (void)family;
-    return sley_round_up(weights->k * weights->n * sley_dtype_size(weights->dtype), SLEY_LINE);
-}
-
-void sley_gemm_pack(const struct sley_family *family, void *dst,
-                    const struct sley_gemm_weights *weights)
-{
-    (void)family;
-    int64_t size = sley_dtype_size(weights->dtype);
-    for (int64_t k = 0; k < weights->k; k++)
-        for (int64_t j = 0; j < weights->n; j++)
-            memcpy((char *)dst + (k * weights->n + j) * size,
-                   (const char *)weights->data +
-                       (k * weights->stride_k + j * weights->stride_n) * size,
-                   size);
 }

@@ -8,6 +8,10 @@
 #include <simde/x86/f16c.h>
 #include <simde/x86/fma.h>
 
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
 /* A 512-bit result from the 256-bit instruction on each half of `a`. */
 #define EMULATE_WIDENING(instruction, a)                                                           \
     _mm512_inserti64x4(_mm512_castsi256_si512((__m256i)instruction(_mm256_castsi256_si128(a))),    \
@@ -27,5 +31,33 @@ static inline __m512 _mm512_cvtph_ps(__m256i a)
     _mm256_set_m128i(                                                                              \
         _mm256_cvtps_ph((__m256)_mm512_extracti64x4_epi64((__m512i)(a), 1), rounding),             \
         _mm256_cvtps_ph(_mm512_castps512_ps256(a), rounding))
+
+static inline float flush_subnormal(float value)
+{
+    return fabsf(value) < FLT_MIN ? copysignf(0, value) : value;
+}
+
+static inline float bf16_operand(uint16_t half)
+{
+    uint32_t bits = (uint32_t)half << 16;
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return flush_subnormal(value);
+}
+
+/* SIMDe's version adds the even product first, and keeps subnormals. The instruction does neither.
+ */
+#undef _mm512_dpbf16_ps
+static inline __m512 _mm512_dpbf16_ps(__m512 sums, __m512bh a, __m512bh b)
+{
+    uint16_t p[32], q[32];
+    memcpy(p, &a, sizeof p);
+    memcpy(q, &b, sizeof q);
+    for (int i = 31; i >= 0; i--) {
+        double product = (double)bf16_operand(p[i]) * bf16_operand(q[i]);
+        sums[i / 2] = flush_subnormal((float)(flush_subnormal(sums[i / 2]) + product));
+    }
+    return sums;
+}
 
 #endif

@@ -1,0 +1,239 @@
+/* The matmul kernels alone, on one core, with weights packed and in place.
+ *
+ *   bench_gemm [-t bf16|fp16|fp32] [-r ROUNDS] [-x] [SHAPE...]
+ *
+ * A SHAPE is a name from the table below, or ROWS,ROWS,...xKxN. -x transposes x. SLEY_KERNEL picks
+ * the family. The forms take turns, and each run reads weights that are not in any cache. */
+#include "kernel/gemm.h"
+#include "base/memory.h"
+#include "base/settings.h"
+#include "base/util.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#define MAX_GROUPS 64
+#define MAX_ROUNDS 1000
+#define POOL_BYTES ((size_t)192 << 20) /* of weights: more than a last-level cache */
+
+/* Tiles are cut as the fused operator cuts them. */
+#define TILE_ROWS 192
+#define TILE_FLOATS (96 << 10)
+
+#define TIMES_4(rows) rows "," rows "," rows "," rows
+
+static const char *const named_shapes[][2] = {
+    {"small", "256,1024x128x256"},
+    {"dense-decode", "1x7168x4096"},
+    {"moe-decode", TIMES_4("1,2,0,1,3,1,4,1") "x384x2048"},
+    {"moe-batch", TIMES_4("16,8,24,12,20,10,30,8") "x384x2048"},
+    {"moe-prefill", "96,160,128,64,192,128,112,144x704x2048"},
+    {"dense-prefill", "1024x3072x1408"},
+};
+
+enum form {
+    PACKED,
+    KN,
+    NK,
+    FORMS
+};
+
+struct shape {
+    int groups;
+    int64_t rows[MAX_GROUPS];
+    int64_t total_rows, busy_groups, k, n;
+};
+
+/* Random values. Any stretch of them is as good as packed weights, so nothing is packed. */
+struct pool {
+    char *data;
+    size_t used;
+};
+
+struct bench {
+    const struct sley_family *family;
+    sley_dtype dtype;
+    int64_t size; /* of an element */
+    int rounds;
+    bool transposed_x;
+    struct pool x, packed, in_place;
+    float *out;
+    void *scratch;
+};
+
+static void die(const char *what, const char *detail)
+{
+    fprintf(stderr, "bench_gemm: %s%s\n", what, detail);
+    exit(EXIT_FAILURE);
+}
+
+static void *checked(void *memory)
+{
+    if (!memory)
+        die("out of memory", "");
+    return memory;
+}
+
+static struct pool pool_fill(void *memory, sley_dtype dtype)
+{
+    float values[4096];
+    for (size_t i = 0; i < SLEY_COUNT(values); i++)
+        values[i] = (float)(sley_mix(1, i) % 2001) / 1000 - 1;
+    const size_t bytes = SLEY_COUNT(values) * sley_dtype_size(dtype);
+    struct pool pool = {checked(memory), 0};
+    for (size_t at = 0; at < POOL_BYTES; at += bytes)
+        sley_convert(pool.data + at, dtype, values, SLEY_F32, SLEY_COUNT(values));
+    return pool;
+}
+
+static const char *pool_take(struct pool *pool, size_t bytes)
+{
+    if (bytes > POOL_BYTES)
+        die("a matrix is larger than the pool", "");
+    size_t start = pool->used + bytes > POOL_BYTES ? 0 : pool->used;
+    pool->used = start + sley_round_up(bytes, SLEY_LINE);
+    return pool->data + start;
+}
+
+static struct shape parse_shape(const char *name)
+{
+    const char *text = name;
+    for (size_t i = 0; i < SLEY_COUNT(named_shapes); i++)
+        if (strcmp(name, named_shapes[i][0]) == 0)
+            text = named_shapes[i][1];
+    struct shape shape = {0};
+    char *end = NULL;
+    do {
+        int64_t rows = sley_max(strtol(end ? end + 1 : text, &end, 10), 0);
+        shape.rows[shape.groups++] = rows;
+        shape.total_rows += rows;
+        shape.busy_groups += rows > 0;
+    } while (*end == ',' && shape.groups < MAX_GROUPS);
+    shape.k = *end == 'x' ? strtol(end + 1, &end, 10) : 0;
+    shape.n = *end == 'x' ? strtol(end + 1, &end, 10) : 0;
+    if (*end || shape.total_rows < 1 || shape.k < 1 || shape.n < 1)
+        die("not a shape: ", name);
+    return shape;
+}
+
+static void run_group(struct bench *bench, const struct sley_gemm_weights *weights, int64_t rows)
+{
+    const char *x = pool_take(&bench->x, rows * weights->k * bench->size);
+    const int64_t height = sley_div_up(rows, sley_div_up(rows, TILE_ROWS));
+    const int64_t width = TILE_FLOATS / height / SLEY_GEMM_COLUMN_UNIT * SLEY_GEMM_COLUMN_UNIT;
+    const void *x_rows[TILE_ROWS];
+    struct sley_gemm_tile tile = {.weights = weights,
+                                  .x = x_rows,
+                                  .x_stride = bench->transposed_x ? rows : 1,
+                                  .out = bench->out};
+    for (int64_t row = 0; row < rows; row += height) {
+        tile.rows = sley_min(height, rows - row);
+        for (int64_t i = 0; i < tile.rows; i++)
+            x_rows[i] = x + (row + i) * (bench->transposed_x ? 1 : weights->k) * bench->size;
+        for (tile.col = 0; tile.col < weights->n; tile.col += width) {
+            tile.cols = sley_min(width, weights->n - tile.col);
+            tile.out_stride = sley_round_up(tile.cols, SLEY_GEMM_COLUMN_UNIT) + 16;
+            sley_gemm_run(bench->family, &tile, bench->scratch);
+        }
+    }
+}
+
+static double now_ms(void)
+{
+    struct timespec t;
+    clock_gettime(CLOCK_MONOTONIC, &t);
+    return (double)t.tv_sec * 1e3 + (double)t.tv_nsec / 1e6;
+}
+
+static double time_run(struct bench *bench, const struct shape *shape, enum form form)
+{
+    struct sley_gemm_weights weights = {
+        .dtype = bench->dtype,
+        .packed = form == PACKED,
+        .k = shape->k,
+        .n = shape->n,
+        .stride_k = form == KN ? shape->n : 1,
+        .stride_n = form == KN ? 1 : shape->k,
+    };
+    const size_t bytes = weights.packed ? sley_gemm_packed_bytes(bench->family, &weights)
+                                        : (size_t)(shape->k * shape->n * bench->size);
+    bench->x.used = 0;
+    double start = now_ms();
+    for (int g = 0; g < shape->groups; g++) {
+        if (shape->rows[g] == 0)
+            continue;
+        weights.data = pool_take(weights.packed ? &bench->packed : &bench->in_place, bytes);
+        run_group(bench, &weights, shape->rows[g]);
+    }
+    return now_ms() - start;
+}
+
+static int compare(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static void measure(struct bench *bench, const char *name)
+{
+    const struct shape shape = parse_shape(name);
+    double times[FORMS][MAX_ROUNDS];
+    double median[FORMS];
+    for (int round = 0; round < bench->rounds; round++)
+        for (int form = 0; form < FORMS; form++)
+            times[form][round] = time_run(bench, &shape, form);
+    for (int form = 0; form < FORMS; form++) {
+        qsort(times[form], bench->rounds, sizeof(double), compare);
+        median[form] = times[form][bench->rounds / 2];
+    }
+    const double elements = (double)shape.k * (double)shape.n / 1e6;
+    printf("%-18s %10.3f %8.1f %8.1f %8.2f %8.2f\n", name, median[PACKED],
+           2 * elements * (double)shape.total_rows / median[PACKED],
+           elements * (double)(shape.busy_groups * bench->size) / median[PACKED],
+           median[KN] / median[PACKED], median[NK] / median[PACKED]);
+}
+
+static sley_dtype parse_dtype(const char *name)
+{
+    const sley_dtype dtypes[] = {SLEY_BF16, SLEY_F16, SLEY_F32};
+    for (size_t i = 0; i < SLEY_COUNT(dtypes); i++)
+        if (strcmp(name, sley_dtype_name(dtypes[i])) == 0)
+            return dtypes[i];
+    die("not a type: ", name);
+    return SLEY_DTYPE_NONE;
+}
+
+int main(int argc, char **argv)
+{
+    struct bench bench = {.dtype = SLEY_BF16};
+    int64_t rounds = 7;
+    for (int option; (option = getopt(argc, argv, "t:r:x")) != -1;) {
+        if (option == 't')
+            bench.dtype = parse_dtype(optarg);
+        else if (option == 'x')
+            bench.transposed_x = true;
+        else if (option != 'r' || !sley_parse_integer(optarg, 1, MAX_ROUNDS, &rounds))
+            die("usage: bench_gemm [-t bf16|fp16|fp32] [-r ROUNDS] [-x] [SHAPE...]", "");
+    }
+    if (sley_family_get(&bench.family) != SLEY_OK)
+        die(sley_last_error(), "");
+    bench.rounds = (int)rounds;
+    bench.size = (int64_t)sley_dtype_size(bench.dtype);
+    bench.x = pool_fill(sley_pages_alloc(POOL_BYTES, "x"), bench.dtype);
+    bench.packed = pool_fill(sley_pages_alloc(POOL_BYTES, "weights"), bench.dtype);
+    /* Users' own weights seldom lie in huge pages. */
+    bench.in_place = pool_fill(aligned_alloc(SLEY_LINE, POOL_BYTES), bench.dtype);
+    bench.out = checked(sley_pages_alloc(2 * sizeof(float) * TILE_FLOATS, "a tile"));
+    bench.scratch = checked(sley_pages_alloc(sley_gemm_scratch_bytes(bench.family), "scratch"));
+
+    printf("%s, %s, median of %d\n%-18s %10s %8s %8s %8s %8s\n", bench.family->name,
+           sley_dtype_name(bench.dtype), bench.rounds, "shape", "packed ms", "GFLOP/s", "GB/s",
+           "kn/packed", "nk/packed");
+    for (int i = optind; i < argc; i++)
+        measure(&bench, argv[i]);
+    for (size_t i = 0; optind == argc && i < SLEY_COUNT(named_shapes); i++)
+        measure(&bench, named_shapes[i][0]);
+    return 0;
+}

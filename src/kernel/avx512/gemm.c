@@ -1,0 +1,26 @@
+#include "kernel/avx512/gemm_vector.h"
+#include "kernel/gemm_formats.h"
+
+const struct sley_gemm_format sley_gemm_avx512_f32 = {
+    F32_KERNELS,
+    .max_depth = 384,
+    .sweep_rows = 6,
+    .dot_rows = 12,
+};
+
+const struct sley_gemm_format sley_gemm_avx512_f16 = {
+    F16_KERNELS, .max_depth = 384, .sweep_rows = 6, .dot_rows = 12, .widen_rows = 48,
+};
+
+static const struct sley_gemm_format bf16 = {
+    BF16_KERNELS, .max_depth = 384, .sweep_rows = 6, .dot_rows = 12, .widen_rows = 36,
+};
+
+const struct sley_gemm_kernels sley_gemm_avx512 = {
+    .f32 = &sley_gemm_avx512_f32,
+    .f16 = &sley_gemm_avx512_f16,
+    .bf16 = &bf16,
+    .strip_rows = STRIP_ROWS,
+    .panel_columns = panel_columns,
+    .x_block_bytes = X_BLOCK_BYTES,
+};

@@ -1,0 +1,67 @@
+/* The templates made into functions, for fp32 and for the 16-bit types that widen to it. Each
+ * *_KERNELS macro initializes the part of a struct sley_gemm_format that is not tuning. */
+#ifndef SLEY_KERNEL_GEMM_FORMATS_H
+#define SLEY_KERNEL_GEMM_FORMATS_H
+
+#include "kernel/gemm_layout.h"
+#include "kernel/gemm_multiply.h"
+
+#define DEFINE_STRIP_KERNEL(name, walk, format)                                                    \
+    static inline void name(const struct sley_strip *strip)                                        \
+    {                                                                                              \
+        multiply(walk, format, strip);                                                             \
+    }
+
+#define DEFINE_PACKERS(kn_name, nk_name, format)                                                   \
+    static inline void kn_name(char *panels, int64_t panel_bytes, const char *w, int64_t stride,   \
+                               int words)                                                          \
+    {                                                                                              \
+        pack_kn(format, panels, panel_bytes, w, stride, words);                                    \
+    }                                                                                              \
+    static inline void nk_name(char *panel, const char *w, int64_t stride, int lines)              \
+    {                                                                                              \
+        pack_nk(format, panel, w, stride, lines);                                                  \
+    }
+
+#define DEFINE_CONVERTER(name, template, format)                                                   \
+    static inline void name(char *dst, const char *src, int lines)                                 \
+    {                                                                                              \
+        template(format, dst, src, lines);                                                         \
+    }
+
+DEFINE_STRIP_KERNEL(panel_f32, PANEL, F32)
+DEFINE_STRIP_KERNEL(sweep_f32, SWEEP, F32)
+DEFINE_STRIP_KERNEL(dot_f32, DOT, F32)
+DEFINE_PACKERS(pack_kn_f32, pack_nk_f32, F32)
+
+#define F32_KERNELS                                                                                \
+    .size = 4, .native_x = true, .panel = panel_f32, .sweep = sweep_f32, .dot = dot_f32,           \
+    .pack_kn = pack_kn_f32, .pack_nk = pack_nk_f32
+
+DEFINE_STRIP_KERNEL(panel_f16, PANEL, F16)
+DEFINE_STRIP_KERNEL(sweep_f16, SWEEP, F16)
+DEFINE_STRIP_KERNEL(dot_f16, DOT, F16)
+DEFINE_PACKERS(pack_kn_f16, pack_nk_f16, F16)
+DEFINE_CONVERTER(widen_panel_f16, widen, F16)
+DEFINE_CONVERTER(convert_f16, convert, F16)
+
+#define F16_KERNELS                                                                                \
+    .size = 2, .panel = panel_f16, .sweep = sweep_f16, .dot = dot_f16, .pack_kn = pack_kn_f16,     \
+    .pack_nk = pack_nk_f16, .widen = widen_panel_f16, .convert = convert_f16
+
+DEFINE_STRIP_KERNEL(panel_bf16, PANEL, BF16)
+DEFINE_STRIP_KERNEL(sweep_bf16, SWEEP, BF16)
+DEFINE_STRIP_KERNEL(dot_bf16, DOT, BF16)
+DEFINE_PACKERS(pack_kn_bf16, pack_nk_bf16, BF16)
+DEFINE_CONVERTER(widen_panel_bf16, widen, BF16)
+DEFINE_CONVERTER(convert_bf16, convert, BF16)
+
+/* What bf16 has in common, whichever instruction multiplies it. */
+#define BF16_SHARED_KERNELS                                                                        \
+    .size = 2, .sweep = sweep_bf16, .pack_kn = pack_kn_bf16, .pack_nk = pack_nk_bf16,              \
+    .convert = convert_bf16
+
+#define BF16_KERNELS                                                                               \
+    BF16_SHARED_KERNELS, .panel = panel_bf16, .dot = dot_bf16, .widen = widen_panel_bf16
+
+#endif

@@ -1,0 +1,102 @@
+/* What an instruction set supplies to the matmul's loop nest. docs/kernels.md gives the picture.
+ *
+ * A word is 4 bytes of one column of weights: one fp32, or the 16-bit values at k and k + 1.
+ * A panel is 16 columns, stored as a cache line for each word along K. A line of bf16 holds 16
+ * words side by side; a line of fp16 holds the 16 values at k, then the 16 at k + 1.
+ * A strip is the few rows of x whose sums a kernel keeps in registers. */
+#ifndef SLEY_KERNEL_GEMM_KERNELS_H
+#define SLEY_KERNEL_GEMM_KERNELS_H
+
+#include "kernel/gemm.h"
+#include "kernel/prefetch.h"
+
+#define SLEY_WORD 4
+#define SLEY_LINE_WORDS (SLEY_LINE / SLEY_WORD)
+#define SLEY_PANEL_COLUMNS SLEY_LINE_WORDS
+#define SLEY_UNIT_PANELS (SLEY_GEMM_COLUMN_UNIT / SLEY_PANEL_COLUMNS)
+#define SLEY_STRIP_MAX_ROWS 6
+
+/* The dot kernel takes a multiple of this many columns. */
+#define SLEY_DOT_COLUMN_UNIT 8
+
+/* out = start + x * w, for one strip. */
+struct sley_strip {
+    int rows;
+    int cols;
+    int depth;            /* elements along K */
+    const char *const *x; /* each row, in the form that the kernel names */
+    const char *w;
+    int64_t w_stride;   /* bytes */
+    const float *start; /* `out`, or a row of bias with a stride of 0 */
+    int64_t start_stride;
+    float *out;
+    int64_t out_stride;
+    const float *next_out; /* the next call's `out`, to prefetch */
+    struct sley_prefetch next_w, next_x;
+};
+
+typedef void sley_strip_kernel(const struct sley_strip *strip);
+
+/* The kernels for one type of weights. Their pointers may have any alignment. */
+struct sley_gemm_format {
+    int size; /* bytes in an element */
+    /* The panel and dot kernels take x in the weights' type. If not, they take fp32. */
+    bool native_x;
+
+    /* `w` is panels, `w_stride` apart, and `cols` is the family's panel_columns(). Each row of x
+     * is padded with zeros to a whole word. Every sum ascends K in one accumulator. */
+    sley_strip_kernel *panel;
+    /* `w` is [K,N] in place, `w_stride` a row; `cols` is whole units; x is fp32. */
+    sley_strip_kernel *sweep;
+    /* `w` is [N,K] in place, `w_stride` a column. A part of a line at the end of the depth is read
+     * as the whole line that ends there. x has that form too, with zeros where the lines overlap,
+     * and unless it is native it has been through `widen`. */
+    sley_strip_kernel *dot;
+
+    /* Pack `words` words of a unit's columns from [K,N], whose rows are `stride` bytes apart. */
+    void (*pack_kn)(char *panels, int64_t panel_bytes, const char *w, int64_t stride, int words);
+    /* Pack `lines` lines of each of a panel's columns from [N,K]. */
+    void (*pack_nk)(char *panel, const char *w, int64_t stride, int lines);
+    /* Turn each line of a 16-bit panel into two lines of an fp32 one. */
+    void (*widen)(char *dst, const char *panel, int lines);
+    /* Turn lines of 16-bit values into fp32, in order. */
+    void (*convert)(char *dst, const char *src, int lines);
+
+    int max_depth;  /* of a block of panels */
+    int sweep_rows; /* the most rows for which reading in place beats packing, for [K,N] */
+    int dot_rows;   /* and for [N,K] */
+    int widen_rows; /* above this many, a panel is widened once rather than in every strip */
+};
+
+struct sley_gemm_kernels {
+    const struct sley_gemm_format *f32, *f16, *bf16;
+    int strip_rows;
+    /* Divides the column unit, and is the same for all strips of at least strip_rows / 2 rows. */
+    int (*panel_columns)(int rows);
+    int x_block_bytes; /* how much of x stays in the level 2 cache beside the weights */
+};
+
+extern const struct sley_gemm_kernels sley_gemm_portable;
+extern const struct sley_gemm_kernels sley_gemm_avx2;
+extern const struct sley_gemm_kernels sley_gemm_avx512;
+extern const struct sley_gemm_kernels sley_gemm_avx512bf16;
+
+static inline const struct sley_gemm_format *
+sley_gemm_format_of(const struct sley_gemm_kernels *kernels, sley_dtype dtype)
+{
+    return dtype == SLEY_F32 ? kernels->f32 : dtype == SLEY_F16 ? kernels->f16 : kernels->bf16;
+}
+
+/* The words that hold `depth` elements. */
+static inline int64_t sley_gemm_words(const struct sley_gemm_format *format, int64_t depth)
+{
+    return sley_div_up(depth * format->size, SLEY_WORD);
+}
+
+/* `bytes` rounded up to an odd number of lines: rows that far apart spread over all cache sets. */
+static inline int64_t sley_odd_lines(int64_t bytes)
+{
+    return sley_round_up(bytes, SLEY_LINE) | SLEY_LINE;
+}
+
+#endif

@@ -1,0 +1,110 @@
+#include "kernel/gemm_pack.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Rows of K that sley_gemm_pack() takes across all columns at once. A multiple of any line's. */
+#define KN_BAND 64
+#define NK_BAND 8192
+
+void sley_gather(char *dst, const char *src, int64_t stride, int64_t count, int size)
+{
+    if (stride == 1) {
+        memcpy(dst, src, count * size);
+    } else if (size == 2) {
+        for (int64_t i = 0; i < count; i++)
+            memcpy(dst + i * 2, src + i * stride * 2, 2);
+    } else {
+        for (int64_t i = 0; i < count; i++)
+            memcpy(dst + i * 4, src + i * stride * 4, 4);
+    }
+}
+
+static bool runs_along_k(const struct sley_gemm_weights *weights)
+{
+    return weights->stride_n != 1 && llabs(weights->stride_k) <= llabs(weights->stride_n);
+}
+
+/* A piece of a unit: at most a line of each column. */
+struct piece {
+    const char *first;
+    int64_t depth, cols;
+};
+
+/* The packers take only whole, dense pieces, so any other is first copied into one. */
+static void pack_piece(const struct sley_gemm_format *format, char *panels, int64_t panel_bytes,
+                       const struct sley_gemm_weights *weights, struct piece piece)
+{
+    _Alignas(SLEY_LINE) char dense[SLEY_GEMM_COLUMN_UNIT * SLEY_LINE];
+    const int size = format->size;
+    const int words = (int)sley_gemm_words(format, piece.depth);
+    memset(dense, 0, sizeof dense);
+    if (!runs_along_k(weights)) {
+        const int64_t row_bytes = SLEY_GEMM_COLUMN_UNIT * size;
+        for (int64_t k = 0; k < piece.depth; k++)
+            sley_gather(dense + k * row_bytes, piece.first + k * weights->stride_k * size,
+                        weights->stride_n, piece.cols, size);
+        format->pack_kn(panels, panel_bytes, dense, row_bytes, words);
+        return;
+    }
+    for (int64_t j = 0; j < piece.cols; j++)
+        sley_gather(dense + j * SLEY_LINE, piece.first + j * weights->stride_n * size,
+                    weights->stride_k, piece.depth, size);
+    for (int64_t p = 0; p < SLEY_UNIT_PANELS; p++) {
+        _Alignas(SLEY_LINE) char square[SLEY_LINE_WORDS * SLEY_LINE];
+        format->pack_nk(square, dense + p * sizeof square, SLEY_LINE, 1);
+        memcpy(panels + p * panel_bytes, square, (size_t)words * SLEY_LINE);
+    }
+}
+
+void sley_pack_unit(const struct sley_gemm_format *format, char *panels, int64_t panel_bytes,
+                    const struct sley_gemm_weights *weights, int64_t k, int64_t depth, int64_t col)
+{
+    const int size = format->size;
+    const int64_t k_bytes = weights->stride_k * size;
+    const int64_t n_bytes = weights->stride_n * size;
+    const char *first = (const char *)weights->data + (k * k_bytes + col * n_bytes);
+    const int64_t cols = sley_min(SLEY_GEMM_COLUMN_UNIT, weights->n - col);
+
+    int64_t words = 0; /* that come straight from the weights */
+    if (cols == SLEY_GEMM_COLUMN_UNIT && weights->stride_n == 1) {
+        words = depth * size / SLEY_WORD;
+        format->pack_kn(panels, panel_bytes, first, k_bytes, (int)words);
+    } else if (cols == SLEY_GEMM_COLUMN_UNIT && weights->stride_k == 1) {
+        int lines = (int)(depth * size / SLEY_LINE);
+        for (int64_t p = 0; p < SLEY_UNIT_PANELS; p++)
+            format->pack_nk(panels + p * panel_bytes, first + p * SLEY_PANEL_COLUMNS * n_bytes,
+                            n_bytes, lines);
+        words = lines * SLEY_LINE_WORDS;
+    }
+    for (; words * SLEY_WORD < depth * size; words += SLEY_LINE_WORDS) {
+        int64_t done = words * SLEY_WORD / size;
+        struct piece piece = {first + done * k_bytes, sley_min(depth - done, SLEY_LINE / size),
+                              cols};
+        pack_piece(format, panels + words * SLEY_LINE, panel_bytes, weights, piece);
+    }
+}
+
+size_t sley_gemm_packed_bytes(const struct sley_family *family,
+                              const struct sley_gemm_weights *weights)
+{
+    if (weights->k == 0)
+        return 0;
+    const struct sley_gemm_format *format = sley_gemm_format_of(family->gemm, weights->dtype);
+    return sley_div_up(weights->n, SLEY_GEMM_COLUMN_UNIT) * SLEY_UNIT_PANELS *
+           sley_panel_bytes(format, weights->k);
+}
+
+void sley_gemm_pack(const struct sley_family *family, void *dst,
+                    const struct sley_gemm_weights *weights)
+{
+    const struct sley_gemm_format *format = sley_gemm_format_of(family->gemm, weights->dtype);
+    const int64_t panel_bytes = sley_panel_bytes(format, weights->k);
+    const int64_t band = runs_along_k(weights) ? NK_BAND : KN_BAND;
+    for (int64_t k = 0; k < weights->k && weights->n > 0; k += band) {
+        char *lines = (char *)dst + sley_gemm_words(format, k) * SLEY_LINE;
+        for (int64_t col = 0; col < weights->n; col += SLEY_GEMM_COLUMN_UNIT)
+            sley_pack_unit(format, lines + col / SLEY_PANEL_COLUMNS * panel_bytes, panel_bytes,
+                           weights, k, sley_min(band, weights->k - k), col);
+    }
+}

@@ -1,0 +1,35 @@
+/* How a tile is computed: which kernel, and in blocks of what size. */
+#ifndef SLEY_KERNEL_GEMM_PLAN_H
+#define SLEY_KERNEL_GEMM_PLAN_H
+
+#include "kernel/gemm_kernels.h"
+
+/* No plan needs more than these, which size the scratch. */
+#define SLEY_PLAN_MAX_WORDS 384           /* along K, in a block of panels, widened or not */
+#define SLEY_PLAN_MAX_DOT_BYTES 8192      /* of a column, in a block of the dot kernel */
+#define SLEY_PLAN_MAX_X_BYTES (384 << 10) /* of a block of x, without padding */
+
+enum sley_method {
+    SLEY_METHOD_PACKED, /* the panel kernel on packed weights */
+    SLEY_METHOD_PACK,   /* the panel kernel, packing each unit as it comes */
+    SLEY_METHOD_SWEEP,
+    SLEY_METHOD_DOT
+};
+
+struct sley_plan {
+    const struct sley_gemm_format *format;
+    enum sley_method method;
+    bool widen;     /* panels are widened to fp32 before use */
+    bool convert_x; /* the kernel takes x in fp32, and it is not */
+    int depth;      /* of a block of weights: whole lines, unless the method is the sweep */
+    int width;      /* of a block: a multiple of `step` */
+    int step;       /* columns in one call of the kernel */
+    int strips;     /* their heights differ by one at most */
+};
+
+/* Plan for `cols` columns of a tile whose K is not 0. With `ragged` they run past N, so they
+ * cannot be read in place. Nothing that affects a result's bits depends on `cols`. */
+struct sley_plan sley_plan_tile(const struct sley_gemm_kernels *kernels,
+                                const struct sley_gemm_tile *tile, int64_t cols, bool ragged);
+
+#endif
