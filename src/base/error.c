@@ -57,6 +57,7 @@ static void record(sley_status status, const char *format, va_list args)
     last = error;
 }
 
+#undef sley_fail
 sley_status sley_fail(sley_status status, const char *format, ...)
 {
     va_list args;
@@ -76,11 +77,6 @@ sley_status sley_fail_errno(int error, const char *format, ...)
     errno = error;
     sley_append(last.message, sizeof last.message, ": %m");
     return last.status;
-}
-
-sley_status sley_fail_null(const char *what)
-{
-    return sley_fail(SLEY_EINVAL, "%s is null", what);
 }
 
 struct sley_error *sley_error_last(void)

@@ -13,13 +13,26 @@ struct sley_error {
     char message[4096];
 };
 
+#ifdef __clang_analyzer__
+/* The analyzer cannot see from another file that sley_fail() returns its first argument. */
+static inline sley_status sley_fail_result(sley_status returned, sley_status status)
+{
+    (void)returned;
+    return status;
+}
+#define sley_fail(status, ...) sley_fail_result(sley_fail(status, __VA_ARGS__), status)
+#endif
+
 /* sley_fail() for a failed system call: adds errno's text, and picks SLEY_ENOMEM or
  * SLEY_ESYSTEM. */
 sley_status sley_fail_errno(int error, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
 /* SLEY_EINVAL: "`what` is null". */
-sley_status sley_fail_null(const char *what);
+static inline sley_status sley_fail_null(const char *what)
+{
+    return sley_fail(SLEY_EINVAL, "%s is null", what);
+}
 
 /* The thread's last error, to copy or add to. */
 struct sley_error *sley_error_last(void);

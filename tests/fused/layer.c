@@ -79,7 +79,7 @@ static double *values_of(const struct shape *shape, int rank, int group, enum ro
                          int64_t count)
 {
     uint64_t random = seed_of(shape, rank, group, role);
-    double *values = malloc((count + 1) * sizeof *values);
+    double *values = calloc(count + 1, sizeof *values);
     CHECK(values);
     for (int64_t i = 0; i < count; i++) {
         uint64_t bits = random_bits(&random);

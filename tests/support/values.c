@@ -24,14 +24,15 @@ double random_real(uint64_t *state)
     return (double)(random_bits(state) >> 11) * 0x1p-52 - 1;
 }
 
-static int fraction_bits(sley_dtype dtype)
+static int short_fraction_bits(sley_dtype dtype)
 {
-    return dtype == SLEY_F16 ? 10 : dtype == SLEY_BF16 ? 7 : dtype == SLEY_F32 ? 23 : 52;
+    return dtype == SLEY_F16 ? 10 : 7;
 }
 
 double unit_roundoff(sley_dtype dtype)
 {
-    return ldexp(1, -fraction_bits(dtype) - 1);
+    int fraction = dtype == SLEY_F64 ? 52 : dtype == SLEY_F32 ? 23 : short_fraction_bits(dtype);
+    return ldexp(1, -fraction - 1);
 }
 
 static double decode_short(unsigned bits, int fraction)
@@ -81,7 +82,7 @@ double load_real(const void *data, sley_dtype dtype, int64_t index)
     }
     uint16_t bits;
     memcpy(&bits, bytes + index * 2, 2);
-    return decode_short(bits, fraction_bits(dtype));
+    return decode_short(bits, short_fraction_bits(dtype));
 }
 
 void store_real(void *data, sley_dtype dtype, int64_t index, double value)
@@ -95,7 +96,7 @@ void store_real(void *data, sley_dtype dtype, int64_t index, double value)
         float single = (float)value;
         memcpy(bytes + index * 4, &single, 4);
     } else {
-        uint16_t bits = encode_short(value, fraction_bits(dtype));
+        uint16_t bits = encode_short(value, short_fraction_bits(dtype));
         memcpy(bytes + index * 2, &bits, 2);
     }
 }
