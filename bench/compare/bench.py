@@ -31,12 +31,12 @@ def _run(*command: str | Path) -> None:
 
 
 @functools.cache
-def _build_sley() -> Path:
-    """Build the library alone, in release mode, and return the file."""
-    options = ["CMAKE_BUILD_TYPE=Release", "SLEY_BUILD_TOOLS=OFF", "SLEY_BUILD_CANN=OFF"]
+def _build_sley(library: str = "sley") -> Path:
+    """Build a library alone, in release mode, and return the file."""
+    options = ["CMAKE_BUILD_TYPE=Release", "SLEY_BUILD_TOOLS=OFF", "SLEY_BUILD_CANN=ON"]
     _run("cmake", "-S", ROOT, "-B", BUILD, "-G", "Ninja", *(f"-D{option}" for option in options))
-    _run("cmake", "--build", BUILD, "--target", "sley")
-    return BUILD / "lib/libsley.so"
+    _run("cmake", "--build", BUILD, "--target", library)
+    return BUILD / f"lib/lib{library}.so"
 
 
 @functools.cache
@@ -47,7 +47,7 @@ def _compile(
     program.parent.mkdir(parents=True, exist_ok=True)
     _run(
         *shlex.split(os.environ.get("CC", "cc")),
-        *["-std=c11", "-D_GNU_SOURCE", "-O3", "-Wall", "-Wextra", "-o", str(program)],
+        *["-std=c11", "-D_GNU_SOURCE", "-O3", "-pthread", "-Wall", "-Wextra", "-o", str(program)],
         *(f"-isystem{folder}" for folder in headers),
         *(WORKERS / source for source in ("worker.c", *sources)),
         *libraries,
@@ -89,6 +89,13 @@ class Bench(contextlib.ExitStack):
         name = Path(sources[0]).stem
         program = _compile(name, (*sources, "sley_main.c"), (ROOT / "include",), (_build_sley(),))
         return self._start_ranks("Sley", [program], ranks)
+
+    def cann_job(self) -> Job:
+        """One process, whose two ranks are threads."""
+        headers = (ROOT / "include", ROOT / "frontends/cann/include")
+        libraries = (_build_sley("sley_cann"), _build_sley())
+        program = _compile("aclnn", ("../cann/aclnn.c", "gmm_problem.c"), headers, libraries)
+        return self._start("Sley", [program], [{}], 2)
 
     def torch_job(self, script: str, ranks: int = 2) -> Job:
         python = self.peers.prefix("torch") / "bin/python"

@@ -39,14 +39,17 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def rotation_bytes(bench: Bench) -> int:
+    return max(MIN_ROTATION_BYTES, 2 * machine.last_level_cache_bytes(bench.cpus[0]))
+
+
 class Contenders:
     """The jobs, which last for the whole comparison, and the trials that pick their best forms."""
 
     def __init__(self, bench: Bench, schedule: Schedule, dtypes: list[str]) -> None:
         self.schedule = schedule
         self.trial = Schedule(min(schedule.rounds, 9), schedule.seconds / 8, schedule.turn / 2)
-        cache_bytes = machine.last_level_cache_bytes(bench.cpus[0])
-        self.rotation_bytes = max(MIN_ROTATION_BYTES, 2 * cache_bytes)
+        self.rotation_bytes = rotation_bytes(bench)
         self.sley = bench.sley_job("gmm_sley.c", "gmm_problem.c")
         self.roofline = bench.sley_job("roofline.c")
         self.torch = bench.torch_job("gmm_torch.py")

@@ -14,8 +14,9 @@
 #define MAX_TASKS 256
 #define HUGE_PAGE ((size_t)2 << 20)
 
-static struct task *tasks[MAX_TASKS];
-static int own_rank;
+/* A rank may be a thread. */
+static _Thread_local struct task *tasks[MAX_TASKS];
+static _Thread_local int own_rank;
 
 int worker_rank(void)
 {
