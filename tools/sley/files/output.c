@@ -22,7 +22,7 @@ struct draft {
     struct pool pool;
     const char *target;
     const char *name;
-    bool named;
+    const char *leftover; /* `name`, while a file has it */
     int fd;
     sigset_t callers_mask;
 };
@@ -68,7 +68,7 @@ static int draft_open(struct draft *draft, const char *path)
         draft->fd = open(folder, O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
     if (draft->fd < 0) {
         draft->fd = open(draft->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-        draft->named = draft->fd >= 0;
+        draft->leftover = draft->fd >= 0 ? draft->name : NULL;
     }
     return draft->fd < 0 ? errno : 0;
 }
@@ -82,18 +82,18 @@ static int draft_publish(struct draft *draft)
         return errno;
     char self[32];
     snprintf(self, sizeof self, "/proc/self/fd/%d", draft->fd);
-    if (!draft->named && linkat(AT_FDCWD, self, AT_FDCWD, draft->name, AT_SYMLINK_FOLLOW) != 0)
+    if (!draft->leftover && linkat(AT_FDCWD, self, AT_FDCWD, draft->name, AT_SYMLINK_FOLLOW) != 0)
         return errno;
-    draft->named = rename(draft->name, draft->target) != 0;
-    return draft->named ? errno : 0;
+    draft->leftover = rename(draft->name, draft->target) != 0 ? draft->name : NULL;
+    return draft->leftover ? errno : 0;
 }
 
 static void draft_close(struct draft *draft)
 {
     if (draft->fd >= 0)
         close(draft->fd);
-    if (draft->named)
-        unlink(draft->name);
+    if (draft->leftover)
+        unlink(draft->leftover);
     pool_release(&draft->pool);
     sigprocmask(SIG_SETMASK, &draft->callers_mask, NULL);
 }
