@@ -169,7 +169,7 @@ sley_status layer_report(FILE *out, const struct layer *layer, const struct laye
             sley_dtype_name(layer->x.dtype), layer->bias ? ", with bias" : "");
     fprintf(out, "ranks  %d, with %d thread%s in all and %s kernels\n", result->ranks,
             result->threads, plural(result->threads), kernel);
-    fprintf(out, "time   %.3f ms, %.1f GFLOP/s (median of %d run%s)\n", result->ms,
+    fprintf(out, "time   %.3f ms, %.4g GFLOP/s (median of %d run%s)\n", result->ms,
             2e-6 * (double)m * (double)k * (double)n / result->ms, result->runs,
             plural(result->runs));
     if (!result->checked)
