@@ -14,8 +14,11 @@
 #include <sley/core.h>
 #include <sley/gmm.h>
 #include <sley/info.h>
+#include <sley/signal.h>
 #include <sley/stream.h>
 #include <sley/tensor.h>
+#include <sley/tiles.h>
+#include <sley/transfer.h>
 #include <sley/window.h>
 
 #endif

@@ -18,13 +18,15 @@ typedef struct sley_window_options {
 SLEY_API sley_status sley_window_create(sley_window **window, sley_comm *comm, size_t bytes,
                                         const sley_window_options *options);
 
-/* Wait until every rank is done with the window, and free it. A collective. The handle is gone
- * whatever the status. Null is ignored. */
+/* Let this rank's queued and asynchronous transfers end, wait until every rank is done with the
+ * window, and free it. A collective. The handle is gone whatever the status. Null is ignored. */
 SLEY_API sley_status sley_window_destroy(sley_window *window);
 
+/* The size of one copy, as it was asked for; 0 for a null handle. */
 SLEY_API size_t sley_window_bytes(const sley_window *window);
 
-/* A pointer to `rank`'s copy, or null if this rank has none. It always has one to its own. */
+/* A pointer to `rank`'s copy, or null if this rank has none. It always has one to its own.
+ * Loads and stores through it are gets and puts, and are ordered as <sley/transfer.h> says. */
 SLEY_API void *sley_window_data(const sley_window *window, int rank);
 
 #endif

@@ -79,6 +79,13 @@ sley_status sley_fail_errno(int error, const char *format, ...)
     return last.status;
 }
 
+sley_status sley_pending(const char *message)
+{
+    last.ranks = (struct sley_rankset){0};
+    memcpy(last.message, message, strlen(message) + 1);
+    return last.status = SLEY_EPENDING;
+}
+
 struct sley_error *sley_error_last(void)
 {
     return &last;

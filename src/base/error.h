@@ -34,6 +34,9 @@ static inline sley_status sley_fail_null(const char *what)
     return sley_fail(SLEY_EINVAL, "%s is null", what);
 }
 
+/* sley_fail(SLEY_EPENDING) with a short, fixed message: cheap enough for a loop that polls. */
+sley_status sley_pending(const char *message);
+
 /* The thread's last error, to copy or add to. */
 struct sley_error *sley_error_last(void);
 

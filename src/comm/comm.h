@@ -17,6 +17,7 @@ enum sley_part_id {
     SLEY_PART_WINDOWS,
     SLEY_PART_EXCHANGE,
     SLEY_PART_WORKSPACE,
+    SLEY_PART_ENGINE,
     SLEY_PART_COUNT
 };
 

@@ -1,1 +1,16 @@
-sley_objects(sley_onesided exchange.c region.c window.c)
+sley_objects(sley_onesided
+    async.c
+    condition.c
+    copy.c
+    engine.c
+    exchange.c
+    gate.c
+    move.c
+    ready.c
+    region.c
+    rooted.c
+    signal.c
+    transfer.c
+    walk.c
+    window.c
+)

@@ -1,5 +1,7 @@
 #include "onesided/region.h"
 
+#include "transport/atomic_add.h"
+
 #include <string.h>
 
 sley_status sley_region_map(struct sley_region *region, sley_comm *comm, int64_t offset,
@@ -37,6 +39,17 @@ sley_status sley_region_put(const struct sley_region *region, int rank, int64_t 
     return SLEY_OK;
 }
 
+sley_status sley_region_add(const struct sley_region *region, int rank, int64_t offset,
+                            const void *src, size_t bytes, sley_dtype dtype)
+{
+    struct sley_transport *transport = region->comm->transport;
+    void *dst = sley_region_at(region, rank, offset);
+    if (!sley_region_is_direct(region, rank))
+        return transport->add(transport, (struct sley_remote){rank, dst}, src, bytes, dtype);
+    sley_atomic_add(region->comm->family, dst, src, bytes, dtype);
+    return SLEY_OK;
+}
+
 sley_status sley_region_get(const struct sley_region *region, void *dst, int rank, int64_t offset,
                             size_t bytes)
 {
@@ -63,4 +76,24 @@ sley_status sley_region_signal(const struct sley_region *region, int rank, int64
         atomic_store(word, value);
     sley_bell_ring(&sley_comm_member(region->comm, rank)->bell);
     return SLEY_OK;
+}
+
+/* A direct put is plain stores, which have landed once the CPU has drained them. This is
+ * atomic_thread_fence(), in the one spelling that GCC accepts under ThreadSanitizer. */
+static void drain_stores(void)
+{
+    __sync_synchronize();
+}
+
+sley_status sley_region_fence(const struct sley_region *region)
+{
+    struct sley_transport *transport = region->comm->transport;
+    drain_stores();
+    return transport ? transport->fence(transport) : SLEY_OK;
+}
+
+sley_status sley_region_flush(const struct sley_region *region)
+{
+    drain_stores();
+    return sley_comm_flush(region->comm);
 }

@@ -38,9 +38,13 @@ static inline void *sley_region_at(const struct sley_region *region, int rank, i
 /* These follow the rules of transport/transport.h, for direct ranks too. */
 sley_status sley_region_put(const struct sley_region *region, int rank, int64_t offset,
                             const void *src, size_t bytes);
+sley_status sley_region_add(const struct sley_region *region, int rank, int64_t offset,
+                            const void *src, size_t bytes, sley_dtype dtype);
 sley_status sley_region_get(const struct sley_region *region, void *dst, int rank, int64_t offset,
                             size_t bytes);
 sley_status sley_region_signal(const struct sley_region *region, int rank, int64_t offset,
                                uint64_t value, bool add);
+sley_status sley_region_fence(const struct sley_region *region);
+sley_status sley_region_flush(const struct sley_region *region);
 
 #endif

@@ -2,10 +2,13 @@
 
 #include "base/memory.h"
 #include "base/options.h"
+#include "onesided/engine.h"
 #include "onesided/exchange.h"
+#include "stream/submit.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define MAX_WINDOW_BYTES (INT64_C(1) << 46)
 
@@ -24,11 +27,27 @@ static void window_free(sley_window *window)
     free(window);
 }
 
+static bool has_none_queued(void *arg)
+{
+    sley_window *window = arg;
+    return atomic_load(&window->queued) == 0;
+}
+
+/* Even after a failure, nothing may still be on its way to a window that is freed. There is no
+ * bell, which the last operation would have to ring after the window may have gone. */
+static void settle(sley_window *window)
+{
+    sley_wait(
+        &(struct sley_wait){.ready = has_none_queued, .arg = window, .patience = SLEY_WAIT_YIELD});
+    sley_region_flush(&window->region);
+}
+
 static void windows_destroy(struct sley_part *part)
 {
     struct windows *windows = (struct windows *)part;
     for (sley_window *window; (window = windows->first);) {
         windows->first = window->next;
+        settle(window);
         window_free(window);
     }
     free(windows);
@@ -125,7 +144,8 @@ sley_status sley_window_destroy(sley_window *window)
         return st;
 
     sley_order_drain(comm);
-    sley_comm_flush(comm); /* even after a failure, nothing may still be on its way to it */
+    sley_engine_drain(comm);
+    settle(window);
     struct sley_call call;
     struct sley_stamp stamp = {
         .kind = SLEY_CALL_WINDOW_DESTROY, .count = window->bytes, .detail = window->number};
@@ -152,8 +172,62 @@ size_t sley_window_bytes(const sley_window *window)
 
 void *sley_window_data(const sley_window *window, int rank)
 {
-    if (!window || rank < 0 || rank >= window->region.comm->size ||
+    if (!window || !sley_window_has_rank(window, rank) ||
         !sley_region_is_direct(&window->region, rank))
         return NULL;
     return sley_region_at(&window->region, rank, 0);
+}
+
+sley_status sley_window_check_span(const sley_window *window, struct sley_span span,
+                                   const char *name)
+{
+    if (span.low == span.high || sley_window_holds(window, span.low, span.high - span.low))
+        return SLEY_OK;
+    if (!sley_window_holds(window, span.low, 0) && !sley_window_holds(window, span.high, 0))
+        return sley_fail(SLEY_EINVAL,
+                         "%s is outside the window: it must lie in this rank's own copy, "
+                         "sley_window_data(window, %d)",
+                         name, window->region.comm->rank);
+    return sley_fail(
+        SLEY_EINVAL,
+        "%s reaches outside the window: it spans bytes %" PRId64 " to %" PRId64 " of %zu", name,
+        sley_window_offset(window, span.low), sley_window_offset(window, span.high), window->bytes);
+}
+
+sley_status sley_window_fail_rank(const sley_window *window, int rank, const char *name)
+{
+    return sley_fail(SLEY_EINVAL, "%s is %d, but the ranks are 0 to %d", name, rank,
+                     window->region.comm->size - 1);
+}
+
+struct queued {
+    sley_window *window;
+    sley_window_fn *fn;
+    max_align_t payload[];
+};
+
+static sley_status run_queued(void *arg, bool cancelled)
+{
+    struct queued *queued = arg;
+    sley_status st = cancelled ? SLEY_OK : queued->fn(queued->window, queued->payload);
+    atomic_fetch_sub(&queued->window->queued, 1);
+    return st;
+}
+
+sley_status sley_window_enqueue(sley_window *window, sley_stream *stream, sley_window_fn *fn,
+                                const void *payload, size_t bytes)
+{
+    void *storage = NULL;
+    sley_status st =
+        sley_stream_reserve(stream, run_queued, sizeof(struct queued) + bytes, &storage);
+    if (st != SLEY_OK)
+        return st;
+    struct queued *queued = storage;
+    queued->window = window;
+    queued->fn = fn;
+    if (bytes > 0)
+        memcpy(queued->payload, payload, bytes);
+    atomic_fetch_add(&window->queued, 1);
+    sley_stream_commit(stream);
+    return SLEY_OK;
 }

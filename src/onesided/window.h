@@ -2,6 +2,7 @@
 #ifndef SLEY_ONESIDED_WINDOW_H
 #define SLEY_ONESIDED_WINDOW_H
 
+#include "base/tensor.h"
 #include "onesided/region.h"
 
 #include <sley/window.h>
@@ -11,6 +12,53 @@ struct sley_window {
     size_t bytes;
     uint64_t number; /* counts the communicator's windows from 1 */
     sley_window *next;
+    _Alignas(SLEY_APART) _Atomic uint64_t queued; /* operations on streams that have not ended */
 };
+
+/* Refuse a null handle, or one inherited across a fork. */
+static inline sley_status sley_window_check(const sley_window *window)
+{
+    return window ? sley_comm_check(window->region.comm) : sley_fail_null("window");
+}
+
+/* Where an address in this rank's own copy lies in the window. */
+static inline int64_t sley_window_offset(const sley_window *window, uintptr_t address)
+{
+    const struct sley_region *region = &window->region;
+    return (int64_t)(address - (uintptr_t)sley_region_at(region, region->comm->rank, 0));
+}
+
+/* Whether `bytes` from `address` lie in this rank's own copy. */
+static inline bool sley_window_holds(const sley_window *window, uintptr_t address, size_t bytes)
+{
+    size_t offset = (size_t)sley_window_offset(window, address);
+    return offset <= window->bytes && bytes <= window->bytes - offset;
+}
+
+/* Refuse the span of what the message calls `name`, unless it is empty or in this rank's copy. */
+sley_status sley_window_check_span(const sley_window *window, struct sley_span span,
+                                   const char *name);
+
+static inline bool sley_window_has_rank(const sley_window *window, int rank)
+{
+    return rank >= 0 && rank < window->region.comm->size;
+}
+
+/* SLEY_EINVAL for a rank that the window does not have. */
+sley_status sley_window_fail_rank(const sley_window *window, int rank, const char *name);
+
+typedef sley_status sley_window_fn(sley_window *window, void *payload);
+
+/* Queue `fn` with a copy of `payload`. The window is not freed until it has run or been cancelled.
+ * It takes no turn in the communicator's order, so streams do not hold each other up. */
+sley_status sley_window_enqueue(sley_window *window, sley_stream *stream, sley_window_fn *fn,
+                                const void *payload, size_t bytes);
+
+/* The same, or with a null stream call `fn` now. */
+static inline sley_status sley_window_submit(sley_window *window, sley_stream *stream,
+                                             sley_window_fn *fn, void *payload, size_t bytes)
+{
+    return stream ? sley_window_enqueue(window, stream, fn, payload, bytes) : fn(window, payload);
+}
 
 #endif

@@ -5,6 +5,7 @@
 #include "base/thread.h"
 #include "base/util.h"
 #include "base/wait.h"
+#include "transport/atomic_add.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -13,16 +14,20 @@
 #define MAX_DELAY_NS 40000
 #define MAX_MESSAGE_BYTES 65536
 #define MAX_IN_FLIGHT 256
+#define EVERY_PEER (-1)
 
 enum kind {
     PUT,
-    SET,
-    ADD
+    PUT_ADD,
+    SIGNAL_SET,
+    SIGNAL_ADD,
+    FENCE
 };
 
 struct message {
     struct message *next;
     enum kind kind;
+    sley_dtype dtype; /* of a PUT_ADD */
     struct sley_remote to;
     uint64_t value; /* a put's length, or a signal's operand */
     char payload[];
@@ -30,6 +35,7 @@ struct message {
 
 struct delayed {
     struct sley_transport base;
+    const struct sley_family *family;
     sley_wake_fn *wake;
     void *wake_arg;
     uint64_t random; /* the courier's */
@@ -42,25 +48,34 @@ struct delayed {
 
 static void land(struct delayed *self, struct message *message)
 {
-    if (message->kind == PUT) {
-        memcpy(message->to.address, message->payload, message->value);
-    } else {
-        _Atomic uint64_t *word = message->to.address;
-        if (message->kind == SET)
-            atomic_store(word, message->value);
-        else
-            atomic_fetch_add(word, message->value);
+    void *address = message->to.address;
+    switch (message->kind) {
+    case PUT:
+        memcpy(address, message->payload, message->value);
+        break;
+    case PUT_ADD:
+        sley_atomic_add(self->family, address, message->payload, message->value, message->dtype);
+        break;
+    case SIGNAL_SET:
+        atomic_store((_Atomic uint64_t *)address, message->value);
         self->wake(self->wake_arg, message->to.peer);
+        break;
+    case SIGNAL_ADD:
+        atomic_fetch_add((_Atomic uint64_t *)address, message->value);
+        self->wake(self->wake_arg, message->to.peer);
+        break;
+    case FENCE:
+        break;
     }
     free(message);
 }
 
-/* Land the held puts for `peer`, or all of them if it is negative, newest first. */
+/* Land the held puts for `peer`, or for EVERY_PEER, newest first. */
 static void land_puts(struct delayed *self, struct message **held, int peer)
 {
     while (*held) {
         struct message *message = *held;
-        if (peer >= 0 && message->to.peer != peer) {
+        if (peer != EVERY_PEER && message->to.peer != peer) {
             held = &message->next;
             continue;
         }
@@ -85,7 +100,7 @@ static void move_first(struct message **from, struct message **to)
     *to = message;
 }
 
-/* Hold each put back until a signal to its peer forces it out. */
+/* Hold each put back until a fence, or a signal to its peer, forces it out. */
 static void deliver(struct delayed *self, struct message *newest)
 {
     struct message *oldest = NULL;
@@ -94,7 +109,7 @@ static void deliver(struct delayed *self, struct message *newest)
     for (; newest; count++)
         move_first(&newest, &oldest);
     while (oldest) {
-        if (oldest->kind == PUT) {
+        if (oldest->kind == PUT || oldest->kind == PUT_ADD) {
             move_first(&oldest, &held);
             continue;
         }
@@ -105,7 +120,7 @@ static void deliver(struct delayed *self, struct message *newest)
     }
     if (held)
         dawdle(self);
-    land_puts(self, &held, -1);
+    land_puts(self, &held, EVERY_PEER);
     atomic_fetch_add(&self->landed, count);
     sley_bell_ring(&self->progress);
 }
@@ -130,37 +145,50 @@ static void *courier_main(void *arg)
     }
 }
 
-static sley_status post(struct delayed *self, enum kind kind, struct sley_remote to, uint64_t value,
-                        const void *payload)
+static sley_status post(struct delayed *self, const struct message *header, const void *payload)
 {
     uint64_t sent = atomic_load(&self->sent);
     if (sent > MAX_IN_FLIGHT)
         sley_wait_counter(&self->landed, sent - MAX_IN_FLIGHT, &self->progress, SLEY_WAIT_YIELD);
-    size_t bytes = payload ? value : 0;
+    size_t bytes = payload ? header->value : 0;
     struct message *message = sley_alloc(sizeof *message + bytes, "a message");
     if (!message)
         return SLEY_ENOMEM;
-    *message = (struct message){atomic_load(&self->outbox), kind, to, value};
+    *message = *header;
     if (payload)
         memcpy(message->payload, payload, bytes);
     /* Counted before it is queued, so that `sent` covers all that is ahead of any message. */
     atomic_fetch_add(&self->sent, 1);
+    message->next = atomic_load(&self->outbox);
     while (!atomic_compare_exchange_weak(&self->outbox, &message->next, message)) {
     }
     sley_bell_ring(&self->work);
     return SLEY_OK;
 }
 
-static sley_status delayed_put(struct sley_transport *base, struct sley_remote dst, const void *src,
+static sley_status post_pieces(struct sley_transport *base, struct message *header, const char *src,
                                size_t bytes)
 {
     sley_status st = SLEY_OK;
-    for (size_t done = 0; done < bytes && st == SLEY_OK; done += MAX_MESSAGE_BYTES) {
-        struct sley_remote to = {dst.peer, (char *)dst.address + done};
-        st = post((struct delayed *)base, PUT, to, sley_min(bytes - done, MAX_MESSAGE_BYTES),
-                  (const char *)src + done);
+    for (size_t done = 0; done < bytes && st == SLEY_OK; done += header->value) {
+        header->value = sley_min(bytes - done, MAX_MESSAGE_BYTES);
+        st = post((struct delayed *)base, header, src + done);
+        header->to.address = (char *)header->to.address + header->value;
     }
     return st;
+}
+
+static sley_status delayed_put(struct sley_transport *base, struct sley_remote dst, const void *src,
+                               size_t bytes)
+{
+    return post_pieces(base, &(struct message){.kind = PUT, .to = dst}, src, bytes);
+}
+
+static sley_status delayed_add(struct sley_transport *base, struct sley_remote dst, const void *src,
+                               size_t bytes, sley_dtype dtype)
+{
+    return post_pieces(base, &(struct message){.kind = PUT_ADD, .dtype = dtype, .to = dst}, src,
+                       bytes);
 }
 
 static sley_status delayed_get(struct sley_transport *base, void *dst, struct sley_remote src,
@@ -174,7 +202,14 @@ static sley_status delayed_get(struct sley_transport *base, void *dst, struct sl
 static sley_status delayed_signal(struct sley_transport *base, struct sley_remote word,
                                   uint64_t value, bool add)
 {
-    return post((struct delayed *)base, add ? ADD : SET, word, value, NULL);
+    struct message header = {.kind = add ? SIGNAL_ADD : SIGNAL_SET, .to = word, .value = value};
+    return post((struct delayed *)base, &header, NULL);
+}
+
+static sley_status delayed_fence(struct sley_transport *base)
+{
+    struct message header = {.kind = FENCE, .to.peer = EVERY_PEER};
+    return post((struct delayed *)base, &header, NULL);
 }
 
 static sley_status delayed_flush(struct sley_transport *base)
@@ -199,12 +234,19 @@ sley_status sley_delayed_open(struct sley_transport **transport, uint64_t seed, 
     struct delayed *self = sley_alloc(sizeof *self, "the test transport");
     if (!self)
         return SLEY_ENOMEM;
-    self->base = (struct sley_transport){delayed_put, delayed_get, delayed_signal, delayed_flush,
-                                         delayed_close};
+    self->base = (struct sley_transport){.put = delayed_put,
+                                         .add = delayed_add,
+                                         .get = delayed_get,
+                                         .signal = delayed_signal,
+                                         .fence = delayed_fence,
+                                         .flush = delayed_flush,
+                                         .close = delayed_close};
     self->wake = wake;
     self->wake_arg = arg;
     self->random = seed;
-    sley_status st = sley_thread_start(&self->courier, "sley-courier", courier_main, self);
+    sley_status st = sley_family_get(&self->family);
+    if (st == SLEY_OK)
+        st = sley_thread_start(&self->courier, "sley-courier", courier_main, self);
     if (st != SLEY_OK) {
         free(self);
         return st;

@@ -2,7 +2,7 @@
 #ifndef SLEY_TRANSPORT_TRANSPORT_H
 #define SLEY_TRANSPORT_TRANSPORT_H
 
-#include <sley/core.h>
+#include <sley/tensor.h>
 
 /* In the order of SLEY_TRANSPORT's choices. */
 enum sley_transport_kind {
@@ -20,6 +20,9 @@ struct sley_transport {
     /* `src` is free on return. Puts land at any later time, in any order. */
     sley_status (*put)(struct sley_transport *self, struct sley_remote dst, const void *src,
                        size_t bytes);
+    /* A put that lands as sley_atomic_add() does. */
+    sley_status (*add)(struct sley_transport *self, struct sley_remote dst, const void *src,
+                       size_t bytes, sley_dtype dtype);
     /* The data is in `dst` on return. It need not reflect puts that have not been flushed. */
     sley_status (*get)(struct sley_transport *self, void *dst, struct sley_remote src,
                        size_t bytes);
@@ -27,6 +30,8 @@ struct sley_transport {
      * peer before it, and before everything sent later. */
     sley_status (*signal)(struct sley_transport *self, struct sley_remote word, uint64_t value,
                           bool add);
+    /* At each peer, everything sent so far lands before everything sent later. */
+    sley_status (*fence)(struct sley_transport *self);
     /* Return once everything sent so far has landed. */
     sley_status (*flush)(struct sley_transport *self);
     /* Flush and free. */
