@@ -19,6 +19,7 @@
 #include <sley/tensor.h>
 #include <sley/tiles.h>
 #include <sley/transfer.h>
+#include <sley/tuning.h>
 #include <sley/window.h>
 
 #endif

@@ -49,6 +49,34 @@ static const struct rule rules[SLEY_SETTING_COUNT] = {
                              .kind = TEXT},
     [SLEY_SETTING_LOG] = {"SLEY_LOG", "warn", "Messages on standard error: off, warn or info",
                           CHOICE, .choices = "off|warn|info"},
+    [SLEY_SETTING_DETERMINISTIC] =
+        {"SLEY_DETERMINISTIC", "on",
+         "on, or off to let the planner pick algorithms that reorder sums", CHOICE,
+         .choices = "off|on"},
+    [SLEY_SETTING_ALLREDUCE] =
+        {"SLEY_ALLREDUCE", "auto",
+         "The allreduce's algorithm, such as one-shot, two-shot-put, ring or tree", CHOICE,
+         .choices = "auto|flag-in-line|one-shot|two-shot-put|two-shot-get|two-shot-broadcast|ring|"
+                    "tree|reduce-broadcast|atomic-add"},
+    [SLEY_SETTING_ALLREDUCE_PROTOCOL] = {"SLEY_ALLREDUCE_PROTOCOL", "auto",
+                                         "Its protocol: auto, line, cached or streaming", CHOICE,
+                                         .choices = "auto|line|cached|streaming"},
+    [SLEY_SETTING_ALLREDUCE_CHUNK] =
+        {"SLEY_ALLREDUCE_CHUNK", "0",
+         "Bytes in one step of its pipeline; 0 for the planner's choice", INTEGER, .high = 1 << 30},
+    [SLEY_SETTING_ALLREDUCE_CHANNELS] =
+        {"SLEY_ALLREDUCE_CHANNELS", "0",
+         "Threads of a rank that share it; 0 for the planner's choice", INTEGER,
+         .high = SLEY_MAX_THREADS},
+    [SLEY_SETTING_ALLREDUCE_WINDOWS] = {"SLEY_ALLREDUCE_WINDOWS", "auto",
+                                        "Its use of buffers in windows: auto, staged or direct",
+                                        CHOICE, .choices = "auto|staged|direct"},
+    [SLEY_SETTING_PROFILE] =
+        {"SLEY_PROFILE", "",
+         "The planner's profile, or off; unset, the one that `sley tune` last wrote", .kind = TEXT},
+    [SLEY_SETTING_TUNER] = {"SLEY_TUNER", "",
+                            "A shared library that may override the planner's choices",
+                            .kind = TEXT},
     [SLEY_SETTING_CANN_DEVICES] = {"SLEY_CANN_DEVICES", "16",
                                    "Devices that the CANN front end offers", INTEGER, .low = 1,
                                    .high = SLEY_MAX_RANKS},

@@ -1,1 +1,3 @@
-sley_objects(sley_collective allreduce.c barrier.c one_shot.c two_shot.c)
+sley_objects(sley_collective barrier.c channels.c)
+add_subdirectory(allreduce)
+add_subdirectory(planner)

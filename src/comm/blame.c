@@ -33,6 +33,16 @@ static int followers(const sley_comm *comm, int rank, uint64_t number)
     return count;
 }
 
+/* The planner's choice is worth showing only where the calls are otherwise the same. */
+static void say_choice(struct sley_error *error, struct sley_stamp stamp, struct sley_stamp other)
+{
+    other.width = stamp.width;
+    if (stamp.kind != SLEY_CALL_ALLREDUCE || memcmp(&stamp, &other, sizeof stamp) != 0)
+        return;
+    SAY(" by ");
+    sley_append_choice(error->message, sizeof error->message, stamp.width);
+}
+
 /* Show both calls. The fault lies with a rank that refused, else with the one that fewer agree
  * with, else with both. */
 static sley_status fail_differ(const sley_comm *comm, int peer, uint64_t number)
@@ -40,9 +50,10 @@ static sley_status fail_differ(const sley_comm *comm, int peer, uint64_t number)
     const int pair[2] = {(int)sley_min(comm->rank, peer), (int)sley_max(comm->rank, peer)};
     bool refused[2];
     int support[2];
+    struct sley_stamp stamps[2] = {{0}};
     for (int i = 0; i < 2; i++) {
-        struct sley_stamp stamp;
-        refused[i] = sley_flight_read(flight_of(comm, pair[i]), number, &stamp) && stamp.refused;
+        refused[i] =
+            sley_flight_read(flight_of(comm, pair[i]), number, &stamps[i]) && stamps[i].refused;
         support[i] = refused[i] ? -1 : followers(comm, pair[i], number);
     }
     struct sley_error *error = sley_error_last();
@@ -53,6 +64,7 @@ static sley_status fail_differ(const sley_comm *comm, int peer, uint64_t number)
         sley_append_member(error->message, sizeof error->message, comm->control, pair[i]);
         SAY(" called ");
         say_call(error, comm, pair[i], number);
+        say_choice(error, stamps[i], stamps[1 - i]);
         if (support[i] <= support[1 - i])
             sley_rankset_add(&error->ranks, pair[i]);
     }

@@ -9,6 +9,7 @@
 #include "base/wait.h"
 #include "comm/flight.h"
 #include "comm/meeting.h"
+#include "comm/tuning.h"
 
 #include <pthread.h>
 
@@ -62,6 +63,7 @@ struct sley_control {
 
     _Alignas(SLEY_APART) _Atomic uint32_t failed_by; /* 1 + the rank whose `error` it is, or 0 */
     _Alignas(SLEY_APART) _Atomic uint64_t verdicts;  /* how many the seats have published */
+    _Alignas(SLEY_APART) struct sley_tuning tuning;
     struct sley_member members[];
 };
 

@@ -32,7 +32,7 @@ struct sley_stamp {
     int32_t root;
     uint32_t groups;
     uint64_t count;  /* elements; a matmul's rows; a window's bytes */
-    uint64_t width;  /* N of a matmul's first group */
+    uint64_t width;  /* N of a matmul's first group; the planner's choice for an allreduce */
     uint64_t detail; /* a hash of the groups' shapes; a window's number */
 };
 

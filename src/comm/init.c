@@ -103,6 +103,8 @@ static sley_status settle(sley_comm *comm, const struct config *config, bool wat
     self->threads = config->threads;
     self->cpus = config->cpus;
     sley_status st = watched ? sley_keeper_start(&comm->keeper, self) : SLEY_OK;
+    if (st == SLEY_OK && comm->rank == 0)
+        st = sley_tuning_read(&comm->control->tuning, comm->size);
     if (st == SLEY_OK && config->transport == SLEY_TRANSPORT_TEST)
         st = sley_delayed_open(&comm->transport, comm->rank, wake_peer, comm);
     if (st != SLEY_OK)

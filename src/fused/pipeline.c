@@ -265,7 +265,7 @@ sley_status sley_pipeline_run(const struct sley_problem *problem, const struct s
                                 .exchange = plan->exchange,
                                 .threads = plan->workspace->threads,
                                 .next_strip = plan->workspace->threads};
-    sley_team_run(plan->workspace->team, work, &pipeline);
+    sley_team_run(plan->team, work, &pipeline);
     for (int lane = 0; plan->exchange && lane < SLEY_LANES; lane++)
         plan->exchange->steps[lane] += pipeline.batches;
     return atomic_load(&pipeline.failed) ? sley_control_status(plan->comm->control) : SLEY_OK;

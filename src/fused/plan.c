@@ -61,6 +61,8 @@ static sley_status fill_plan(sley_gmm_plan *plan, sley_comm *comm, const sley_gm
     plan->dtype = plan->group[0].weights.dtype;
     if (st == SLEY_OK)
         st = sley_workspace_get(comm, &plan->workspace);
+    if (st == SLEY_OK)
+        st = sley_comm_team(comm, &plan->team);
     if (st == SLEY_OK && plan->collective && comm->size > 1)
         st = sley_exchange_get(comm, &plan->exchange, true);
     return st;

@@ -2,6 +2,7 @@
 #ifndef SLEY_FUSED_PLAN_H
 #define SLEY_FUSED_PLAN_H
 
+#include "comm/team.h"
 #include "fused/workspace.h"
 #include "kernel/gemm.h"
 #include "onesided/exchange.h"
@@ -19,6 +20,7 @@ struct sley_gmm_plan {
     atomic_int users; /* the caller, and each queued run */
     sley_comm *comm;
     struct sley_workspace *workspace;
+    struct sley_team *team;
     struct sley_exchange *exchange; /* null if no data goes to a peer */
     bool collective;
     sley_dtype dtype;

@@ -8,8 +8,6 @@
 static void workspace_destroy(struct sley_part *part)
 {
     struct sley_workspace *workspace = (struct sley_workspace *)part;
-    if (workspace->team)
-        sley_team_destroy(workspace->team);
     sley_pages_free(workspace->memory, workspace->threads * workspace->thread_bytes);
     free(workspace);
 }
@@ -26,12 +24,9 @@ static sley_status workspace_create(struct sley_part **part, sley_comm *comm)
     workspace->thread_bytes = workspace->kernel_bytes + SLEY_TILE_FLOATS * sizeof(float);
     workspace->memory =
         sley_pages_alloc(workspace->threads * workspace->thread_bytes, "the matmul's scratch");
-    sley_status st = workspace->memory
-                         ? sley_team_create(&workspace->team, workspace->threads, comm->patience)
-                         : SLEY_ENOMEM;
-    if (st != SLEY_OK) {
-        workspace_destroy(&workspace->part);
-        return st;
+    if (!workspace->memory) {
+        free(workspace);
+        return SLEY_ENOMEM;
     }
     *part = &workspace->part;
     return SLEY_OK;

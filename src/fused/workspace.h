@@ -1,13 +1,11 @@
-/* A rank's threads and their scratch memory, which all its plans share. */
+/* The scratch memory of a rank's threads, which all its plans share. */
 #ifndef SLEY_FUSED_WORKSPACE_H
 #define SLEY_FUSED_WORKSPACE_H
 
 #include "comm/comm.h"
-#include "stream/team.h"
 
 struct sley_workspace {
     struct sley_part part;
-    struct sley_team *team;
     int threads;
     char *memory;
     size_t kernel_bytes, thread_bytes;

@@ -1,6 +1,7 @@
 # Only the files in an instruction set's folder are compiled with its flags.
 
 set(common_sources
+    bypass.c
     convert.c
     family.c
     gemm.c

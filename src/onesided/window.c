@@ -21,6 +21,12 @@ struct windows {
     int64_t next_offset;
 };
 
+const sley_window *sley_windows_of(const sley_comm *comm)
+{
+    const struct windows *windows = (struct windows *)atomic_load(&comm->parts[SLEY_PART_WINDOWS]);
+    return windows ? windows->first : NULL;
+}
+
 static void window_free(sley_window *window)
 {
     sley_region_unmap(&window->region);

@@ -7,6 +7,9 @@
 
 #include <sley/window.h>
 
+/* The rank's newest window, which leads to the others; null if it has none. */
+const sley_window *sley_windows_of(const sley_comm *comm);
+
 struct sley_window {
     struct sley_region region;
     size_t bytes;

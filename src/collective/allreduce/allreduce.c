@@ -1,43 +1,54 @@
-#include "collective/allreduce.h"
+#include "collective/allreduce/run.h"
 
 #include "base/fpmode.h"
 #include "base/tensor.h"
-#include "kernel/reduce.h"
-
-/* One-shot saves a round of signals, but every rank reads all ranks' inputs. This bounds their
- * total, and is far below a staging slot. */
-#define ONE_SHOT_BYTES 32768
+#include "collective/planner/planner.h"
 
 static sley_status reduce_alone(const struct sley_call *call, const struct sley_allreduce *job)
 {
-    sley_reduce_local(call->comm->family, &(struct sley_reduction){.dst = job->dst,
-                                                                   .dst_dtype = job->dtype,
-                                                                   .src_dtype = job->dtype,
-                                                                   .op = job->op,
-                                                                   .sources = 1,
-                                                                   .src = &job->src,
-                                                                   .count = job->count});
+    struct sley_reduction reduction = sley_run_reduction(job, 1, &job->src, job->count);
+    reduction.dst = job->dst;
+    sley_reduce_local(call->comm->family, &reduction);
     return SLEY_OK;
 }
 
-static sley_status run_allreduce(sley_comm *comm, void *arg, bool cancelled)
+static sley_status carry_out(const struct sley_call *call, const struct sley_allreduce *job,
+                             const sley_choice *choice)
 {
-    const struct sley_allreduce *job = arg;
-    struct sley_stamp stamp = {
-        .kind = SLEY_CALL_ALLREDUCE, .dtype = job->dtype, .op = job->op, .count = job->count};
-    struct sley_call call;
-    sley_status st = sley_call_begin(&call, comm, &stamp, cancelled);
-    if (st != SLEY_OK)
+    if (call->comm->size == 1)
+        return reduce_alone(call, job);
+    struct sley_run run;
+    bool done = false;
+    sley_status st = sley_run_open(&run, call, job, choice);
+    if (st == SLEY_OK && choice->windows == SLEY_WINDOWS_DIRECT)
+        st = sley_run_in_windows(&run, choice->algorithm == SLEY_ALGORITHM_TWO_SHOT_GET, &done);
+    return st != SLEY_OK || done ? st : sley_method_of(choice->algorithm)->run(&run);
+}
+
+static sley_status plan_and_run(sley_comm *comm, const struct sley_allreduce *job, bool cancelled)
+{
+    const sley_choice *choice = NULL;
+    sley_status st = sley_plan(comm, &choice, job->count, job->dtype, job->op);
+    if (st != SLEY_OK) {
+        sley_call_skip(comm, SLEY_CALL_ALLREDUCE, sley_last_error());
         return st;
+    }
+    struct sley_stamp stamp = {.kind = SLEY_CALL_ALLREDUCE,
+                               .dtype = job->dtype,
+                               .op = job->op,
+                               .count = job->count,
+                               .width = sley_choice_pack(choice)};
+    struct sley_call call;
+    st = sley_call_begin(&call, comm, &stamp, cancelled);
+    return st == SLEY_OK ? sley_call_end(&call, carry_out(&call, job, choice)) : st;
+}
+
+static sley_status run_allreduce(sley_comm *comm, void *job, bool cancelled)
+{
     sley_fpmode mode = sley_fpmode_enter();
-    if (comm->size == 1)
-        st = reduce_alone(&call, job);
-    else if (job->bytes <= SLEY_EXCHANGE_INLINE || job->bytes <= ONE_SHOT_BYTES / comm->size)
-        st = sley_allreduce_one_shot(&call, job);
-    else
-        st = sley_allreduce_two_shot(&call, job);
+    sley_status st = plan_and_run(comm, job, cancelled);
     sley_fpmode_leave(mode);
-    return sley_call_end(&call, st);
+    return st;
 }
 
 static sley_status check_job(struct sley_allreduce *job)

@@ -1,0 +1,51 @@
+/* An allreduce algorithm, as the planner sees it: what it can serve, and what it costs. */
+#ifndef SLEY_COLLECTIVE_ALLREDUCE_METHOD_H
+#define SLEY_COLLECTIVE_ALLREDUCE_METHOD_H
+
+#include <sley/tuning.h>
+
+struct sley_run;
+
+/* What a cost depends on. The rates are in nanoseconds a byte. */
+struct sley_load {
+    double ranks, chunks;
+    double widening; /* bytes of partial sum for a byte of message */
+    double copy;     /* to move a byte within a core's own caches */
+    double peer;     /* to take a byte from another core, or to overwrite one that it holds */
+};
+
+struct sley_cost {
+    double hops;  /* signals that must follow one another */
+    double flags; /* that the busiest rank reads */
+    /* Nanoseconds for a byte of message, on the busiest rank and on the average one. */
+    double busiest, mean;
+};
+
+struct sley_method {
+    sley_status (*run)(const struct sley_run *run);
+    struct sley_cost (*cost)(const struct sley_load *load);
+    /* Null if it serves every call. */
+    bool (*serves)(int64_t bytes, sley_dtype dtype, sley_op op);
+    bool spreads;  /* a chunk is cut into a piece for each rank; otherwise it is one piece */
+    bool widens;   /* partial sums of narrow floats travel in fp32 */
+    bool in_line;  /* it can use the line protocol */
+    bool reorders; /* its sums are not the one pairwise tree */
+};
+
+extern const struct sley_method sley_flag_in_line, sley_one_shot, sley_two_shot_put,
+    sley_two_shot_get, sley_two_shot_broadcast, sley_ring, sley_tree, sley_reduce_broadcast,
+    sley_atomic_adds;
+
+/* Null for SLEY_ALGORITHM_AUTO, and past the last. */
+const struct sley_method *sley_method_of(int64_t algorithm);
+
+/* The cost when every rank's buffers are in windows. */
+struct sley_cost sley_windows_cost(const struct sley_load *load);
+
+/* The type in which partial results of `dtype` are kept. */
+sley_dtype sley_partial_dtype(sley_dtype dtype);
+
+/* The load's `widening`. */
+int sley_method_widening(const struct sley_method *method, sley_dtype dtype);
+
+#endif

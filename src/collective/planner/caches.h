@@ -1,0 +1,29 @@
+/* What the model needs of the hwloc topology. */
+#ifndef SLEY_COLLECTIVE_PLANNER_CACHES_H
+#define SLEY_COLLECTIVE_PLANNER_CACHES_H
+
+#include "comm/comm.h"
+
+/* The smallest part of the machine that holds all the ranks' CPUs. */
+enum sley_distance {
+    SLEY_DISTANCE_CACHE = 1,
+    SLEY_DISTANCE_PACKAGE,
+    SLEY_DISTANCE_MACHINE
+};
+
+/* One word, never zero, so that ranks can agree on it without a lock. */
+struct sley_caches {
+    uint32_t shared_kib; /* of all the last-level caches that the CPUs reach */
+    uint16_t core_kib;   /* of one second-level cache */
+    uint16_t distance;
+};
+
+/* What stands in where hwloc finds nothing. */
+#define SLEY_USUAL_CACHES ((struct sley_caches){16384, 512, SLEY_DISTANCE_CACHE})
+
+struct sley_caches sley_caches_find(const cpu_set_t *cpus);
+
+/* The same answer on every rank. The first to ask finds it, for the CPUs of all. */
+struct sley_caches sley_caches_agree(const sley_comm *comm, const cpu_set_t *cpus);
+
+#endif

@@ -1,0 +1,102 @@
+#include "collective/planner/model.h"
+
+#include "onesided/exchange.h"
+
+#include <math.h>
+
+/* A sleeping thread takes tens of microseconds to join in, so it must bring this much work. */
+#define BYTES_A_CHANNEL (INT64_C(512) * 1024)
+
+/* A rank's flag reads overlap, so each costs this much of a whole transfer. */
+#define FLAG_SHARE 0.25
+
+/* The slots of a pipeline and the buffers' own lines must stay in a core's cache together. */
+#define CHUNKS_IN_CACHE 8
+
+void sley_model_fit(struct sley_model *model, struct sley_caches caches,
+                    const struct sley_profile *profile)
+{
+    static const int64_t usual[][SLEY_FIGURES] = {
+        [SLEY_DISTANCE_CACHE] = {100, 2000, 40000, 20000, 12000},
+        [SLEY_DISTANCE_PACKAGE] = {200, 2000, 40000, 10000, 12000},
+        [SLEY_DISTANCE_MACHINE] = {350, 2000, 40000, 6000, 9000},
+    };
+    model->caches = caches;
+    for (int i = 0; i < SLEY_FIGURES; i++)
+        model->figures[i] = profile->figures[i] ? profile->figures[i] : usual[caches.distance][i];
+}
+
+static bool outgrows_caches(const struct sley_model *model, int64_t bytes)
+{
+    return bytes >= INT64_C(1024) * model->caches.shared_kib / model->ranks;
+}
+
+static int64_t protocol_for(const struct sley_model *model, const struct sley_method *method,
+                            int64_t wanted, const sley_query *query)
+{
+    int64_t bytes = sley_query_bytes(query);
+    bool fits = method->in_line && bytes * sley_method_widening(method, (sley_dtype)query->dtype) <=
+                                       SLEY_EXCHANGE_INLINE;
+    if (method == &sley_flag_in_line || (fits && wanted <= SLEY_PROTOCOL_LINE))
+        return SLEY_PROTOCOL_LINE;
+    if (wanted > SLEY_PROTOCOL_LINE)
+        return wanted;
+    return outgrows_caches(model, bytes) ? SLEY_PROTOCOL_STREAMING : SLEY_PROTOCOL_CACHED;
+}
+
+static int64_t chunk_for(const struct sley_model *model, const struct sley_method *method,
+                         const sley_choice *choice, const sley_query *query)
+{
+    if (choice->protocol == SLEY_PROTOCOL_LINE)
+        return SLEY_EXCHANGE_INLINE;
+    int64_t room = model->staging_bytes / sley_method_widening(method, (sley_dtype)query->dtype);
+    int64_t most = sley_max(method->spreads ? room : room / model->ranks, SLEY_LINE);
+    if (choice->chunk_bytes > 0)
+        return sley_min(choice->chunk_bytes, most);
+    /* Ranks that share cores pay for every step with a turn of the scheduler. */
+    if (model->crowded)
+        return most;
+    return sley_min(most,
+                    INT64_C(1024) * model->caches.core_kib / CHUNKS_IN_CACHE * choice->channels);
+}
+
+void sley_model_complete(const struct sley_model *model, sley_choice *choice,
+                         const sley_query *query)
+{
+    const struct sley_method *method = sley_method_of(choice->algorithm);
+    choice->protocol = protocol_for(model, method, choice->protocol, query);
+    if (choice->channels == 0 && !model->crowded)
+        choice->channels = sley_query_bytes(query) / BYTES_A_CHANNEL;
+    choice->channels = sley_max(sley_min(choice->channels, model->threads), 1);
+    choice->chunk_bytes = chunk_for(model, method, choice, query);
+}
+
+double sley_model_time(const struct sley_model *model, const sley_choice *choice,
+                       const sley_query *query, bool in_windows)
+{
+    const struct sley_method *method = sley_method_of(choice->algorithm);
+    const int64_t *figures = model->figures;
+    int64_t bytes = sley_query_bytes(query);
+    struct sley_load load = {.ranks = model->ranks,
+                             .chunks = sley_max(sley_div_up(bytes, choice->chunk_bytes), 1),
+                             .widening = sley_method_widening(method, (sley_dtype)query->dtype),
+                             .copy = 1e3 / (double)figures[SLEY_FIGURE_COPY_MB_S],
+                             .peer = 1e3 / (double)figures[SLEY_FIGURE_PEER_MB_S]};
+    struct sley_cost cost = in_windows ? sley_windows_cost(&load) : method->cost(&load);
+
+    /* Data outside its flag's line is a second transfer, which cannot start before the first. */
+    double transfers = choice->protocol == SLEY_PROTOCOL_LINE ? 1 : 2;
+    double signals =
+        (double)figures[SLEY_FIGURE_LATENCY_NS] * transfers * (cost.hops + FLAG_SHARE * cost.flags);
+    /* The input is read and the output written; unless streamed, that is read first too. */
+    double passes = choice->protocol == SLEY_PROTOCOL_STREAMING ? 2 : 3;
+    double memory =
+        outgrows_caches(model, bytes) ? passes * 1e3 / (double)figures[SLEY_FIGURE_MEMORY_MB_S] : 0;
+    double busiest = (cost.busiest + memory) / (double)choice->channels;
+    if (!model->crowded)
+        return signals + (double)bytes * busiest;
+    /* Ranks take turns on the cores, so the work of all counts, and a hop is a round of turns. */
+    double turns = fmax((double)model->ranks / model->cpus, 1);
+    return signals + cost.hops * turns * (double)figures[SLEY_FIGURE_SWITCH_NS] +
+           (double)bytes * fmax(busiest, (cost.mean + memory) * turns);
+}
