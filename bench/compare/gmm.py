@@ -12,7 +12,7 @@ from compare.peers import MPIS
 from compare.report import Report
 from compare.rounds import Schedule, interleave, keep_fastest, supported, work
 
-SCHEDULE = Schedule(rounds=40, seconds=9)
+SCHEDULE = Schedule(rounds=40, seconds=8)
 
 # Virtual machines often report less cache than they have.
 MIN_ROTATION_BYTES = 128 << 20
