@@ -71,6 +71,8 @@ static sley_status look_around(void *arg)
     struct sley_flight *flight = &sley_comm_member(comm, comm->rank)->flight;
     atomic_store(&flight->awaited, awaited->peer);
     atomic_store(&flight->polled_ns, sley_now_ns());
+    if (call->timeout_us == SLEY_TIMEOUT_NEVER)
+        atomic_store(&flight->endless, call->number);
 
     st = sley_blame_peer(call, awaited->peer);
     for (int i = 0; st == SLEY_OK && i < sley_min(comm->size, SLEY_MEMBERS_PER_POLL); i++)

@@ -45,6 +45,7 @@ struct sley_flight {
     /* When it last polled in a slow wait, and for whom: it is then not itself the hold-up. */
     _Atomic int64_t polled_ns;
     _Atomic int64_t awaited;
+    _Atomic uint64_t endless; /* the latest operation in which it waited with no deadline */
     struct sley_flight_entry {
         _Alignas(SLEY_LINE) _Atomic uint64_t number; /* a sequence lock: 0 while being written */
         _Atomic int64_t entered_ns;                  /* CLOCK_MONOTONIC_COARSE */

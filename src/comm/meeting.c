@@ -16,6 +16,8 @@ enum phase {
 #define COUNTER_MASK UINT64_C(0xfffffc)
 #define HASH_MASK (~(COUNTER_MASK | PHASE_MASK))
 
+#define DEADLOCK_NS INT64_C(2000000000)
+
 struct meeting {
     sley_comm *comm;
     const struct sley_rankset *list;
@@ -155,10 +157,16 @@ static sley_status raise_verdict(const struct meeting *meeting, const struct sle
     } else {
         sley_rankset_add(&error.ranks, author);
         sley_rankset_add(&error.ranks, (int)verdict->other);
-        sley_append(text, size, "a barrier's member lists differ: rank %d lists ",
-                    (int)verdict->other);
-        sley_append_ranks(text, size, &verdict->evidence);
-        sley_append(text, size, ", but rank %d lists ", author);
+        sley_append(text, size, "the ranks' calls differ: rank %d ", (int)verdict->other);
+        if (verdict->operation != 0) {
+            sley_append(text, size, "waits for all ranks in ");
+            sley_flight_describe(text, size, &control->members[verdict->other].flight,
+                                 verdict->operation);
+        } else {
+            sley_append(text, size, "is at a barrier among ");
+            sley_append_ranks(text, size, &verdict->evidence);
+        }
+        sley_append(text, size, ", but rank %d is at a barrier among ", author);
     }
     sley_append_ranks(text, size, &verdict->list);
     return sley_error_raise(&error);
@@ -210,6 +218,24 @@ static bool clashes(const struct meeting *meeting, int rank, struct sley_rankset
            atomic_load(&seat->mark) == mark;
 }
 
+/* Fail if `rank` waits for ever in a collective that this rank has not entered. Each would wait for
+ * the other, so the communicator fails too. The delay lets it notice a death, and come after all.
+ */
+static sley_status check_deadlock(struct meeting *meeting, int rank)
+{
+    sley_comm *comm = meeting->comm;
+    const struct sley_flight *theirs = &sley_comm_member(comm, rank)->flight;
+    uint64_t number = atomic_load(&theirs->endless);
+    if (number <= atomic_load(&sley_comm_member(comm, comm->rank)->flight.entered) ||
+        number <= atomic_load(&theirs->finished) ||
+        sley_now_ns() - meeting->since_ns < DEADLOCK_NS || atomic_load(&comm->control->failed_by) ||
+        is_at(meeting, meeting->leader, meeting->mark, RELEASING) || released(meeting))
+        return SLEY_OK;
+    struct sley_verdict verdict = {.status = SLEY_EMISMATCH, .other = rank, .operation = number};
+    pass_verdict(meeting, &verdict);
+    return sley_control_fail(comm->control, comm->rank);
+}
+
 static sley_status examine(struct meeting *meeting, int rank)
 {
     struct sley_verdict verdict = {.other = rank};
@@ -218,7 +244,7 @@ static sley_status examine(struct meeting *meeting, int rank)
     else if (clashes(meeting, rank, &verdict.evidence))
         verdict.status = SLEY_EMISMATCH;
     else
-        return SLEY_OK;
+        return check_deadlock(meeting, rank);
     /* A member that was released before this one is free to have left, or moved on. */
     if (rank != meeting->leader && is_at(meeting, meeting->leader, meeting->mark, RELEASING))
         return SLEY_OK;

@@ -18,7 +18,8 @@
 struct sley_verdict {
     int64_t status;
     int64_t timeout_us;
-    int64_t other;                /* the rank that is gone, or whose list differs */
+    int64_t other;                /* the rank that is gone, or whose call differs */
+    uint64_t operation;           /* the collective that it is in, if not a meeting */
     struct sley_rankset list;     /* the author's */
     struct sley_rankset evidence; /* the ranks that did not arrive, or the other's list */
 };

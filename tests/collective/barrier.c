@@ -64,8 +64,8 @@ static void differ(sley_comm *comm, void *arg)
     sley_status st = sley_comm_rank(comm) == 0
                          ? sley_barrier_among(comm, everyone, 3, LONG_US, NULL)
                          : sley_barrier_among(comm, everyone, 2, LONG_US, NULL);
-    CHECK_FAILS(st, SLEY_EMISMATCH, "rank 0 lists ranks 0, 1, 2");
-    CHECK(error_has("rank 1 lists ranks 0, 1"));
+    CHECK_FAILS(st, SLEY_EMISMATCH, "rank 0 is at a barrier among ranks 0, 1, 2");
+    CHECK(error_has("rank 1 is at a barrier among ranks 0, 1"));
     CHECK_OK(sley_barrier_among(comm, everyone, 2, LONG_US, NULL));
 }
 
@@ -80,6 +80,22 @@ static void lists_that_differ_are_shown(void **state)
 {
     (void)state;
     run_threads(3, NULL, differ_or_watch, NULL);
+}
+
+static void mix_barriers(sley_comm *comm, void *arg)
+{
+    (void)arg;
+    sley_status st = sley_comm_rank(comm) == 1
+                         ? sley_barrier(comm, SLEY_TIMEOUT_NEVER, NULL)
+                         : sley_barrier_among(comm, everyone, 3, SLEY_TIMEOUT_NEVER, NULL);
+    CHECK_FAILS(st, SLEY_EMISMATCH, "rank 1 waits for all ranks in barrier");
+    CHECK_OK(sley_barrier_among(comm, everyone, 3, LONG_US, NULL));
+}
+
+static void the_two_barriers_do_not_wait_for_each_other_for_ever(void **state)
+{
+    (void)state;
+    run_threads(3, NULL, mix_barriers, NULL);
 }
 
 static void bad_lists_are_refused(void **state)
@@ -121,6 +137,7 @@ int main(void)
         cmocka_unit_test(nobody_leaves_early),
         cmocka_unit_test(a_timeout_lists_the_missing_ranks_for_all),
         cmocka_unit_test(lists_that_differ_are_shown),
+        cmocka_unit_test(the_two_barriers_do_not_wait_for_each_other_for_ever),
         cmocka_unit_test(bad_lists_are_refused),
         cmocka_unit_test(an_abort_ends_the_wait),
     };
