@@ -64,10 +64,11 @@ void *sley_queue_reserve(struct sley_queue *queue, sley_task_fn *task, size_t by
     return write_entry(queue, task, start, start + size);
 }
 
-void sley_queue_publish(struct sley_queue *queue)
+bool sley_queue_publish(struct sley_queue *queue)
 {
     /* Pairs with the load in sley_queue_peek(): a reader that sees it sees the payload. */
-    atomic_store(&queue->head, queue->reserved);
+    uint64_t earlier = atomic_exchange(&queue->head, queue->reserved);
+    return atomic_load(&queue->tail) >= earlier;
 }
 
 struct sley_queue_entry *sley_queue_peek(struct sley_queue *queue)

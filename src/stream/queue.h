@@ -15,7 +15,7 @@
 struct sley_queue_entry {
     sley_task_fn *task; /* null in the filler that skips to the ring's start */
     uint64_t end;       /* the position after this entry */
-    alignas(SLEY_LINE) unsigned char payload[];
+    max_align_t payload[];
 };
 
 struct sley_queue {
@@ -34,8 +34,9 @@ void sley_queue_free(struct sley_queue *queue);
 void *sley_queue_reserve(struct sley_queue *queue, sley_task_fn *task, size_t bytes,
                          uint64_t *tail_needed);
 
-/* Writer: show that entry to the reader. */
-void sley_queue_publish(struct sley_queue *queue);
+/* Writer: show that entry to the reader. Returns false if an earlier one is still unfinished:
+ * whoever finishes that will see this one. */
+bool sley_queue_publish(struct sley_queue *queue);
 
 /* Reader: the oldest entry, or null. It lasts until sley_queue_pop(). */
 struct sley_queue_entry *sley_queue_peek(struct sley_queue *queue);

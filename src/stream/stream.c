@@ -243,8 +243,7 @@ sley_status sley_stream_reserve(sley_stream *stream, sley_task_fn *task, size_t 
 
 void sley_stream_commit(sley_stream *stream)
 {
-    sley_queue_publish(&stream->queue);
-    if (!atomic_load(&stream->draining))
+    if (sley_queue_publish(&stream->queue) && !atomic_load(&stream->draining))
         sley_bell_ring(&stream->work);
     /* Only a hint, so relaxed. */
     atomic_store_explicit(&stream->committed_ns, sley_now_ns(), memory_order_relaxed);
