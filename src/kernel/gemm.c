@@ -79,8 +79,7 @@ static const char *weights_at(const struct span *span, int64_t k, int col)
     const char *data = weights->data;
     int64_t n = span->col + col;
     if (weights->packed)
-        return data + n / SLEY_PANEL_COLUMNS * sley_panel_bytes(format, weights->k) +
-               sley_gemm_words(format, k) * SLEY_LINE;
+        return data + sley_packed_offset(format, weights, k, n);
     return data + (k * weights->stride_k + n * weights->stride_n) * format->size;
 }
 
@@ -100,12 +99,12 @@ static void plan_routes(const struct span *span)
     const int64_t width = sley_min(plan->width, span->cols);
     struct sley_route *route = &span->scratch->w_route;
 
-    if (depth == weights->k && width == span->cols) {
-        route->count = 0; /* there is no next block */
+    if (plan->streams || (depth == weights->k && width == span->cols)) {
+        route->count = 0;
     } else if (weights->packed) {
-        sley_route_plan(route, sley_div_up(width, SLEY_PANEL_COLUMNS),
-                        sley_gemm_words(plan->format, depth) * SLEY_LINE,
-                        sley_panel_bytes(plan->format, weights->k));
+        sley_route_plan(route, SLEY_UNIT_PANELS,
+                        sley_div_up(width, UNIT) * sley_panel_bytes(plan->format, depth),
+                        sley_stream_bytes(plan->format, weights));
     } else if (weights->stride_n == 1) {
         int64_t stride = weights->stride_k * size;
         sley_route_plan(route, depth, run_bytes(weights->data, stride, width * size), stride);
@@ -142,7 +141,8 @@ static struct operand prepare_step(const struct span *span, const struct block *
     if (plan->method == SLEY_METHOD_DOT)
         return (struct operand){format->dot, w, weights->stride_n * format->size};
 
-    int64_t stride = sley_panel_bytes(format, weights->packed ? weights->k : block->depth);
+    int64_t stride = weights->packed ? sley_stream_bytes(format, weights)
+                                     : sley_odd_lines(sley_panel_bytes(format, block->depth));
     if (plan->method == SLEY_METHOD_PACK) {
         if (col % UNIT == 0)
             sley_pack_unit(format, span->scratch->packed, stride, weights, block->k, block->depth,
@@ -153,7 +153,7 @@ static struct operand prepare_step(const struct span *span, const struct block *
         return (struct operand){format->panel, w, stride};
 
     int words = (int)sley_gemm_words(format, block->depth);
-    int64_t wide_stride = sley_panel_bytes(span->kernels->f32, 2 * words);
+    int64_t wide_stride = sley_odd_lines(2 * words * SLEY_LINE);
     for (int64_t p = 0; p < plan->step / SLEY_PANEL_COLUMNS; p++)
         format->widen(span->scratch->widened + p * wide_stride, w + p * stride, words);
     return (struct operand){span->kernels->f32->panel, span->scratch->widened, wide_stride};

@@ -7,16 +7,16 @@
 #include "kernel/gemm_multiply.h"
 
 #define DEFINE_STRIP_KERNEL(name, walk, format)                                                    \
-    static inline void name(const struct sley_strip *strip)                                        \
+    static inline void name(struct sley_strip *strip)                                              \
     {                                                                                              \
         multiply(walk, format, strip);                                                             \
     }
 
 #define DEFINE_PACKERS(kn_name, nk_name, format)                                                   \
-    static inline void kn_name(char *panels, int64_t panel_bytes, const char *w, int64_t stride,   \
+    static inline void kn_name(char *panels, int64_t panel_stride, const char *w, int64_t stride,  \
                                int words)                                                          \
     {                                                                                              \
-        pack_kn(format, panels, panel_bytes, w, stride, words);                                    \
+        pack_kn(format, panels, panel_stride, w, stride, words);                                   \
     }                                                                                              \
     static inline void nk_name(char *panel, const char *w, int64_t stride, int lines)              \
     {                                                                                              \

@@ -16,8 +16,12 @@
 #define SLEY_UNIT_PANELS (SLEY_GEMM_COLUMN_UNIT / SLEY_PANEL_COLUMNS)
 #define SLEY_STRIP_MAX_ROWS 6
 
-/* The dot kernel takes a multiple of this many columns. */
-#define SLEY_DOT_COLUMN_UNIT 8
+/* Whether a kernel that reads so many streams of weights for so few rows prefetches them itself.
+ * Such a strip should be given long streams rather than blocks. */
+static inline bool sley_strip_streams(int64_t rows, int streams)
+{
+    return rows <= 4 && streams >= 4;
+}
 
 /* out = start + x * w, for one strip. */
 struct sley_strip {
@@ -31,11 +35,11 @@ struct sley_strip {
     int64_t start_stride;
     float *out;
     int64_t out_stride;
-    const float *next_out; /* the next call's `out`, to prefetch */
-    struct sley_prefetch next_w, next_x;
+    const float *next_out;               /* the next call's `out`, to prefetch */
+    struct sley_prefetch next_w, next_x; /* the kernel uses these up */
 };
 
-typedef void sley_strip_kernel(const struct sley_strip *strip);
+typedef void sley_strip_kernel(struct sley_strip *strip);
 
 /* The kernels for one type of weights. Their pointers may have any alignment. */
 struct sley_gemm_format {
@@ -43,18 +47,18 @@ struct sley_gemm_format {
     /* The panel and dot kernels take x in the weights' type. If not, they take fp32. */
     bool native_x;
 
-    /* `w` is panels, `w_stride` apart, and `cols` is the family's panel_columns(). Each row of x
+    /* `w` is panels, `w_stride` apart, and `cols` is the strip's vectors of lanes. Each row of x
      * is padded with zeros to a whole word. Every sum ascends K in one accumulator. */
     sley_strip_kernel *panel;
     /* `w` is [K,N] in place, `w_stride` a row; `cols` is whole units; x is fp32. */
     sley_strip_kernel *sweep;
-    /* `w` is [N,K] in place, `w_stride` a column. A part of a line at the end of the depth is read
-     * as the whole line that ends there. x has that form too, with zeros where the lines overlap,
-     * and unless it is native it has been through `widen`. */
+    /* `w` is [N,K] in place, `w_stride` a column; `cols` is a multiple of 16. A part of a line at
+     * the end of the depth is read as the whole line that ends there. x has that form too, with
+     * zeros where the lines overlap, and unless it is native it has been through `widen`. */
     sley_strip_kernel *dot;
 
     /* Pack `words` words of a unit's columns from [K,N], whose rows are `stride` bytes apart. */
-    void (*pack_kn)(char *panels, int64_t panel_bytes, const char *w, int64_t stride, int words);
+    void (*pack_kn)(char *panels, int64_t panel_stride, const char *w, int64_t stride, int words);
     /* Pack `lines` lines of each of a panel's columns from [N,K]. */
     void (*pack_nk)(char *panel, const char *w, int64_t stride, int lines);
     /* Turn each line of a 16-bit panel into two lines of an fp32 one. */
@@ -71,8 +75,9 @@ struct sley_gemm_format {
 struct sley_gemm_kernels {
     const struct sley_gemm_format *f32, *f16, *bf16;
     int strip_rows;
-    /* Divides the column unit, and is the same for all strips of at least strip_rows / 2 rows. */
-    int (*panel_columns)(int rows);
+    int lanes; /* floats in a vector */
+    /* Vectors of sums in a row of a strip: the same for all of at least strip_rows / 2 rows. */
+    int (*strip_vectors)(int rows);
     int x_block_bytes; /* how much of x stays in the level 2 cache beside the weights */
 };
 

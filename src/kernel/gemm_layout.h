@@ -6,13 +6,13 @@
 #include "kernel/gemm_vector.h"
 
 /* Where vector `index` of a unit's columns lies, from the same line of its first panel. */
-INLINE int64_t unit_offset(int index, int64_t panel_bytes)
+INLINE int64_t unit_offset(int index, int64_t panel_stride)
 {
-    return index / LINE_VECTORS * panel_bytes + index % LINE_VECTORS * VECTOR_BYTES;
+    return index / LINE_VECTORS * panel_stride + index % LINE_VECTORS * VECTOR_BYTES;
 }
 
 /* One line of each of a unit's panels, from the one or two rows that make a word. */
-INLINE void pack_kn_word(enum format format, char *lines, int64_t panel_bytes, const char *row,
+INLINE void pack_kn_word(enum format format, char *lines, int64_t panel_stride, const char *row,
                          int64_t stride)
 {
     if (format == BF16) {
@@ -20,27 +20,27 @@ INLINE void pack_kn_word(enum format format, char *lines, int64_t panel_bytes, c
         for (int i = 0; i < SLEY_GEMM_COLUMN_UNIT / LANES / 2; i++) {
             vec words[2];
             zip_u16(words, load(row + i * VECTOR_BYTES), load(row + stride + i * VECTOR_BYTES));
-            store(lines + unit_offset(2 * i, panel_bytes), words[0]);
-            store(lines + unit_offset(2 * i + 1, panel_bytes), words[1]);
+            store(lines + unit_offset(2 * i, panel_stride), words[0]);
+            store(lines + unit_offset(2 * i + 1, panel_stride), words[1]);
         }
         return;
     }
     const int bytes = SLEY_PANEL_COLUMNS * element_bytes(format);
     UNROLL
     for (int panel = 0; panel < SLEY_UNIT_PANELS; panel++) {
-        char *line = lines + panel * panel_bytes;
+        char *line = lines + panel * panel_stride;
         memcpy(line, row + panel * bytes, bytes);
         if (format == F16)
             memcpy(line + bytes, row + stride + panel * bytes, bytes);
     }
 }
 
-INLINE void pack_kn(enum format format, char *panels, int64_t panel_bytes, const char *w,
+INLINE void pack_kn(enum format format, char *panels, int64_t panel_stride, const char *w,
                     int64_t stride, int words)
 {
     const int64_t word_stride = stride * (SLEY_WORD / element_bytes(format));
     for (int64_t i = 0; i < words; i++)
-        pack_kn_word(format, panels + i * SLEY_LINE, panel_bytes, w + i * word_stride, stride);
+        pack_kn_word(format, panels + i * SLEY_LINE, panel_stride, w + i * word_stride, stride);
 }
 
 /* The inverse of load_part(): store a word of each of LANES columns. */

@@ -7,11 +7,17 @@
 
 #include <stdatomic.h>
 
-#define MAX_VECTORS 8 /* in a row of a strip */
+#define MAX_VECTORS (SLEY_GEMM_COLUMN_UNIT / LANES) /* in a row of a strip */
 #define MAX_SUMS 24
 
 /* Multiplications that each sum receives between two steps of prefetching. */
 #define PERIOD 8
+
+/* Bytes that a streaming kernel prefetches ahead. Wider cores keep more misses in flight. */
+#define STREAM_AHEAD (16 * VECTOR_BYTES)
+
+/* More would overflow a cache set, which rows whole pages apart share. */
+#define SWEEP_STREAMS 8
 
 enum walk {
     PANEL,
@@ -76,27 +82,24 @@ INLINE void accumulate(struct shape shape, floats *sums, const struct operands *
     atomic_signal_fence(memory_order_seq_cst);
 }
 
-INLINE struct operands operands_of(struct shape shape, const struct sley_strip *strip, int col)
+/* Vector v takes its weights from `w + v / group * stride`. */
+INLINE struct operands operands_of(struct shape shape, const char *const *x, const char *w,
+                                   int group, int64_t stride)
 {
     struct operands from;
     UNROLL
     for (int row = 0; row < shape.rows; row++)
-        from.x[row] = strip->x[row];
+        from.x[row] = x[row];
     UNROLL
-    for (int v = 0; v < shape.vectors; v++) {
-        if (shape.walk == SWEEP)
-            from.w[v] = strip->w + (col + v * LANES) * element_bytes(shape.format);
-        else
-            from.w[v] =
-                strip->w + (shape.walk == DOT ? col + v : v / LINE_VECTORS) * strip->w_stride;
-    }
+    for (int v = 0; v < shape.vectors; v++)
+        from.w[v] = w + v / group * stride;
     return from;
 }
 
 /* The offset of sum `i` in a matrix of floats. */
 INLINE int64_t sum_offset(struct shape shape, int i, int64_t stride)
 {
-    return i / shape.vectors * stride + i % shape.vectors * (shape.walk == DOT ? 1 : LANES);
+    return i / shape.vectors * stride + i % shape.vectors * LANES;
 }
 
 INLINE void load_sums(struct shape shape, floats *sums, const float *start, int64_t stride)
@@ -124,30 +127,43 @@ INLINE void prefetch_out(struct shape shape, const float *out, int64_t stride, i
     }
 }
 
+/* With few rows the kernel waits on memory, and each of its `streams` is long. */
+INLINE void prefetch_streams(struct shape shape, const struct operands *from, int streams,
+                             int64_t offset)
+{
+    if (!sley_strip_streams(shape.rows, streams))
+        return;
+    UNROLL
+    for (int i = 0; i < streams; i++)
+        __builtin_prefetch(from->w[i * (shape.vectors / streams)] + offset + STREAM_AHEAD);
+}
+
 INLINE void panel_word(struct shape shape, floats *sums, const struct operands *from, int64_t word)
 {
     const int parts = word_parts(shape.format);
+    prefetch_streams(shape, from, shape.vectors / LINE_VECTORS, word * SLEY_LINE);
     UNROLL
     for (int part = 0; part < parts; part++)
         accumulate(shape, sums, from,
                    (struct step){(word * parts + part) * SLEY_WORD, word * SLEY_LINE, part, 0});
 }
 
-INLINE void panel_strip(struct shape shape, const struct sley_strip *strip)
+INLINE void panel_strip(struct shape shape, struct sley_strip *strip)
 {
     const int period = PERIOD / word_parts(shape.format);
     const int words = (strip->depth * element_bytes(shape.format) + SLEY_WORD - 1) / SLEY_WORD;
-    struct sley_prefetch next_w = sley_prefetch_spread(strip->next_w, words / period);
-    struct sley_prefetch next_x = sley_prefetch_spread(strip->next_x, words / period);
-    const struct operands from = operands_of(shape, strip, 0);
+    sley_prefetch_spread(&strip->next_w, words / period);
+    sley_prefetch_spread(&strip->next_x, words / period);
+    const struct operands from =
+        operands_of(shape, strip->x, strip->w, LINE_VECTORS, strip->w_stride);
     floats sums[MAX_SUMS];
     load_sums(shape, sums, strip->start, strip->start_stride);
     prefetch_out(shape, strip->next_out, strip->out_stride, shape.vectors * LANES);
 
     int64_t word = 0;
     for (; word + period <= words; word += period) {
-        sley_prefetch_step(&next_w);
-        sley_prefetch_step(&next_x);
+        sley_prefetch_step(&strip->next_w);
+        sley_prefetch_step(&strip->next_x);
         UNROLL
         for (int i = 0; i < period; i++)
             panel_word(shape, sums, &from, word + i);
@@ -157,29 +173,50 @@ INLINE void panel_strip(struct shape shape, const struct sley_strip *strip)
     store_sums(shape, sums, strip->out, strip->out_stride);
 }
 
+/* Add `count` rows of weights, which start at row `k` and are `gap` rows apart, to all the sums. */
+INLINE void sweep_rows(struct shape shape, const struct sley_strip *strip, int64_t k, int64_t gap,
+                       int count)
+{
+    const int size = element_bytes(shape.format);
+    const int width = shape.vectors * LANES;
+    const int64_t w_gap = gap * strip->w_stride;
+    const char *const w = strip->w + k * strip->w_stride;
+    const float *const start = k == 0 ? strip->start : strip->out;
+    const int64_t start_stride = k == 0 ? strip->start_stride : strip->out_stride;
+    float *const out = strip->out;
+    const int64_t out_stride = strip->out_stride;
+    const int cols = strip->cols;
+
+    char x[STRIP_ROWS][SWEEP_STREAMS * SLEY_WORD];
+    const char *x_rows[STRIP_ROWS];
+    UNROLL
+    for (int row = 0; row < shape.rows; row++) {
+        x_rows[row] = x[row];
+        for (int i = 0; i < count; i++)
+            memcpy(&x[row][i * SLEY_WORD], strip->x[row] + (k + i * gap) * SLEY_WORD, SLEY_WORD);
+    }
+    for (int64_t col = 0; col < cols; col += width) {
+        floats sums[MAX_SUMS];
+        load_sums(shape, sums, start + col, start_stride);
+        const char *row = w + col * size;
+        NO_UNROLL
+        for (int64_t i = 0; i < count; i++, row += w_gap) {
+            UNROLL
+            for (int at = 0; at < width * size; at += SLEY_LINE)
+                __builtin_prefetch(row + at + STREAM_AHEAD / 2);
+            const struct operands from = operands_of(shape, x_rows, row, 1, LANES * size);
+            accumulate(shape, sums, &from, (struct step){.x = i * SLEY_WORD});
+        }
+        store_sums(shape, sums, out + col, out_stride);
+    }
+}
+
+/* Rows of weights follow one another in memory, so each stream takes its own range of K. */
 INLINE void sweep_strip(struct shape shape, const struct sley_strip *strip)
 {
-    const int width = shape.vectors * LANES;
-    const int64_t depth = strip->depth;
-    const int64_t stride = strip->w_stride;
-    struct sley_prefetch next_w =
-        sley_prefetch_spread(strip->next_w, strip->cols / width * (strip->depth / PERIOD));
-    for (int col = 0; col < strip->cols; col += width) {
-        const struct operands from = operands_of(shape, strip, col);
-        floats sums[MAX_SUMS];
-        load_sums(shape, sums, strip->start + col, strip->start_stride);
-        int64_t k = 0;
-        for (; k + PERIOD <= depth; k += PERIOD) {
-            sley_prefetch_step(&next_w);
-            UNROLL
-            for (int i = 0; i < PERIOD; i++)
-                accumulate(shape, sums, &from,
-                           (struct step){.x = (k + i) * SLEY_WORD, .w = (k + i) * stride});
-        }
-        for (; k < depth; k++)
-            accumulate(shape, sums, &from, (struct step){.x = k * SLEY_WORD, .w = k * stride});
-        store_sums(shape, sums, strip->out + col, strip->out_stride);
-    }
+    const int gap = (strip->depth + SWEEP_STREAMS - 1) / SWEEP_STREAMS;
+    for (int k = 0; k < gap; k++)
+        sweep_rows(shape, strip, k, gap, (strip->depth - k + gap - 1) / gap);
 }
 
 /* Multiply line `line` of x by the line of weights at `w_offset`. */
@@ -213,56 +250,56 @@ INLINE void dot_tail(struct shape shape, floats *sums, struct operands from, int
 }
 
 INLINE void dot_finish(struct shape shape, const floats *sums, const struct sley_strip *strip,
-                       int col)
+                       int64_t col, int64_t gap)
 {
-    const int count = shape.rows * shape.vectors;
-    const int run = shape.vectors < 4 ? shape.vectors : 4; /* totals that are neighbours in out */
     const float *start = strip->start + col;
     const int64_t start_stride = strip->start_stride;
     float *out = strip->out + col;
     const int64_t out_stride = strip->out_stride;
+    float totals[MAX_SUMS];
     UNROLL
-    for (int i = 0; i < count; i += 4) {
-        four_floats totals = sum_lanes(sums + i);
+    for (int i = 0; i < shape.rows * shape.vectors; i += 4) {
+        four_floats four = sum_lanes(sums + i);
+        memcpy(&totals[i], &four, sizeof four);
+    }
+    NO_UNROLL
+    for (int v = 0; v < shape.vectors; v++, start += gap, out += gap) {
         UNROLL
-        for (int j = 0; j < 4; j += run) {
-            if (i + j >= count)
-                continue;
-            four_floats result = {0};
-            four_floats shifted = j == 0 ? totals : (four_floats){totals[2], totals[3]};
-            memcpy(&result, start + sum_offset(shape, i + j, start_stride), run * sizeof(float));
-            result += shifted;
-            memcpy(out + sum_offset(shape, i + j, out_stride), &result, run * sizeof(float));
-        }
+        for (int row = 0; row < shape.rows; row++)
+            out[row * out_stride] = start[row * start_stride] + totals[row * shape.vectors + v];
     }
 }
 
-INLINE void dot_strip(struct shape shape, const struct sley_strip *strip)
+/* Columns of weights follow one another in memory, so each vector takes its own range of N. */
+INLINE void dot_strip(struct shape shape, struct sley_strip *strip)
 {
     const int bytes = strip->depth * element_bytes(shape.format);
     const int lines = bytes / SLEY_LINE;
-    struct sley_prefetch next_w =
-        sley_prefetch_spread(strip->next_w, strip->cols / shape.vectors * lines);
-    for (int col = 0; col < strip->cols; col += shape.vectors) {
+    const int gap = strip->cols / shape.vectors;
+    sley_prefetch_spread(&strip->next_w, gap * lines);
+    for (int col = 0; col < gap; col++) {
         if (col % SLEY_LINE_WORDS == 0)
-            prefetch_out(shape, strip->out + col + SLEY_LINE_WORDS, strip->out_stride, 1);
-        const struct operands from = operands_of(shape, strip, col);
+            for (int next = col + SLEY_LINE_WORDS; next < strip->cols + SLEY_LINE_WORDS;
+                 next += gap)
+                prefetch_out(shape, strip->out + next, strip->out_stride, 1);
+        const struct operands from = operands_of(shape, strip->x, strip->w + col * strip->w_stride,
+                                                 1, gap * strip->w_stride);
         floats sums[MAX_SUMS];
         UNROLL
         for (int i = 0; i < MAX_SUMS; i++)
             sums[i] = (floats){0};
         for (int64_t line = 0; line < lines; line++) {
-            sley_prefetch_step(&next_w);
+            sley_prefetch_step(&strip->next_w);
+            prefetch_streams(shape, &from, shape.vectors, line * SLEY_LINE);
             dot_line(shape, sums, &from, line, line * SLEY_LINE);
         }
         if (bytes % SLEY_LINE != 0)
             dot_tail(shape, sums, from, bytes);
-        dot_finish(shape, sums, strip, col);
+        dot_finish(shape, sums, strip, col, gap);
     }
 }
 
-INLINE void multiply_rows(enum walk walk, enum format format, int rows,
-                          const struct sley_strip *strip)
+INLINE void multiply_rows(enum walk walk, enum format format, int rows, struct sley_strip *strip)
 {
     struct shape shape = {walk, format, rows, strip_vectors(rows)};
     if (walk == PANEL)
@@ -274,7 +311,7 @@ INLINE void multiply_rows(enum walk walk, enum format format, int rows,
 }
 
 /* A copy of the kernel for each height of strip. */
-INLINE void multiply(enum walk walk, enum format format, const struct sley_strip *strip)
+INLINE void multiply(enum walk walk, enum format format, struct sley_strip *strip)
 {
     _Static_assert(STRIP_ROWS == 2 || STRIP_ROWS == SLEY_STRIP_MAX_ROWS, "a case for each height");
     switch (strip->rows) {
@@ -300,9 +337,9 @@ INLINE void multiply(enum walk walk, enum format format, const struct sley_strip
     }
 }
 
-static int panel_columns(int rows)
+static inline int vectors_for(int rows)
 {
-    return strip_vectors(rows) * LANES;
+    return strip_vectors(rows);
 }
 
 #endif

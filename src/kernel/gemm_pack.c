@@ -32,7 +32,7 @@ struct piece {
 };
 
 /* The packers take only whole, dense pieces, so any other is first copied into one. */
-static void pack_piece(const struct sley_gemm_format *format, char *panels, int64_t panel_bytes,
+static void pack_piece(const struct sley_gemm_format *format, char *panels, int64_t panel_stride,
                        const struct sley_gemm_weights *weights, struct piece piece)
 {
     _Alignas(SLEY_LINE) char dense[SLEY_GEMM_COLUMN_UNIT * SLEY_LINE];
@@ -44,7 +44,7 @@ static void pack_piece(const struct sley_gemm_format *format, char *panels, int6
         for (int64_t k = 0; k < piece.depth; k++)
             sley_gather(dense + k * row_bytes, piece.first + k * weights->stride_k * size,
                         weights->stride_n, piece.cols, size);
-        format->pack_kn(panels, panel_bytes, dense, row_bytes, words);
+        format->pack_kn(panels, panel_stride, dense, row_bytes, words);
         return;
     }
     for (int64_t j = 0; j < piece.cols; j++)
@@ -53,11 +53,11 @@ static void pack_piece(const struct sley_gemm_format *format, char *panels, int6
     for (int64_t p = 0; p < SLEY_UNIT_PANELS; p++) {
         _Alignas(SLEY_LINE) char square[SLEY_LINE_WORDS * SLEY_LINE];
         format->pack_nk(square, dense + p * sizeof square, SLEY_LINE, 1);
-        memcpy(panels + p * panel_bytes, square, (size_t)words * SLEY_LINE);
+        memcpy(panels + p * panel_stride, square, (size_t)words * SLEY_LINE);
     }
 }
 
-void sley_pack_unit(const struct sley_gemm_format *format, char *panels, int64_t panel_bytes,
+void sley_pack_unit(const struct sley_gemm_format *format, char *panels, int64_t panel_stride,
                     const struct sley_gemm_weights *weights, int64_t k, int64_t depth, int64_t col)
 {
     const int size = format->size;
@@ -69,11 +69,11 @@ void sley_pack_unit(const struct sley_gemm_format *format, char *panels, int64_t
     int64_t words = 0; /* that come straight from the weights */
     if (cols == SLEY_GEMM_COLUMN_UNIT && weights->stride_n == 1) {
         words = depth * size / SLEY_WORD;
-        format->pack_kn(panels, panel_bytes, first, k_bytes, (int)words);
+        format->pack_kn(panels, panel_stride, first, k_bytes, (int)words);
     } else if (cols == SLEY_GEMM_COLUMN_UNIT && weights->stride_k == 1) {
         int lines = (int)(depth * size / SLEY_LINE);
         for (int64_t p = 0; p < SLEY_UNIT_PANELS; p++)
-            format->pack_nk(panels + p * panel_bytes, first + p * SLEY_PANEL_COLUMNS * n_bytes,
+            format->pack_nk(panels + p * panel_stride, first + p * SLEY_PANEL_COLUMNS * n_bytes,
                             n_bytes, lines);
         words = lines * SLEY_LINE_WORDS;
     }
@@ -81,30 +81,26 @@ void sley_pack_unit(const struct sley_gemm_format *format, char *panels, int64_t
         int64_t done = words * SLEY_WORD / size;
         struct piece piece = {first + done * k_bytes, sley_min(depth - done, SLEY_LINE / size),
                               cols};
-        pack_piece(format, panels + words * SLEY_LINE, panel_bytes, weights, piece);
+        pack_piece(format, panels + words * SLEY_LINE, panel_stride, weights, piece);
     }
 }
 
 size_t sley_gemm_packed_bytes(const struct sley_family *family,
                               const struct sley_gemm_weights *weights)
 {
-    if (weights->k == 0)
-        return 0;
     const struct sley_gemm_format *format = sley_gemm_format_of(family->gemm, weights->dtype);
-    return sley_div_up(weights->n, SLEY_GEMM_COLUMN_UNIT) * SLEY_UNIT_PANELS *
-           sley_panel_bytes(format, weights->k);
+    return weights->k > 0 && weights->n > 0 ? SLEY_UNIT_PANELS * sley_stream_bytes(format, weights)
+                                            : 0;
 }
 
 void sley_gemm_pack(const struct sley_family *family, void *dst,
                     const struct sley_gemm_weights *weights)
 {
     const struct sley_gemm_format *format = sley_gemm_format_of(family->gemm, weights->dtype);
-    const int64_t panel_bytes = sley_panel_bytes(format, weights->k);
     const int64_t band = runs_along_k(weights) ? NK_BAND : KN_BAND;
-    for (int64_t k = 0; k < weights->k && weights->n > 0; k += band) {
-        char *lines = (char *)dst + sley_gemm_words(format, k) * SLEY_LINE;
+    for (int64_t k = 0; k < weights->k && weights->n > 0; k += band)
         for (int64_t col = 0; col < weights->n; col += SLEY_GEMM_COLUMN_UNIT)
-            sley_pack_unit(format, lines + col / SLEY_PANEL_COLUMNS * panel_bytes, panel_bytes,
-                           weights, k, sley_min(band, weights->k - k), col);
-    }
+            sley_pack_unit(format, (char *)dst + sley_packed_offset(format, weights, k, col),
+                           sley_stream_bytes(format, weights), weights, k,
+                           sley_min(band, weights->k - k), col);
 }

@@ -6,9 +6,8 @@
 /* What the dot kernel's strip of x may take of the level 1 cache. */
 #define DOT_STRIP_BYTES (20 << 10)
 
-/* Rows of [K,N] that the sweep reads at once, at least. Each is a stream, and they often share a
- * cache set. */
-#define SWEEP_DEPTH 8
+/* The longest run of a column in one of its blocks. */
+#define DOT_COLUMN_BYTES 4096
 
 static enum sley_method choose_method(const struct sley_gemm_format *format,
                                       const struct sley_gemm_tile *tile, bool ragged)
@@ -40,54 +39,80 @@ static int block_width(const struct sley_plan *plan, int unit)
     return (int)sley_round_up(sley_div_up(BLOCK_BYTES, plan->depth * plan->format->size), unit);
 }
 
-static void plan_sweep(struct sley_plan *plan, int64_t cols)
+/* What limits the blocks, whichever the method. */
+struct limits {
+    int vectors;     /* of sums in a row of a strip */
+    int x_size;      /* of an element as the kernel takes it */
+    int64_t x_depth; /* at which a block of x fills its share of the level 2 cache */
+};
+
+/* One call takes all the columns, and as much of K as it can. */
+static void plan_streams(struct sley_plan *plan, const struct sley_gemm_tile *tile, int64_t cols,
+                         struct limits limits)
 {
-    plan->convert_x = plan->format->size != sizeof(float);
+    plan->streams = true;
+    plan->depth = even_depth(plan->format, tile->weights->k, limits.x_depth);
     plan->width = plan->step = (int)cols;
-    plan->depth =
-        (int)sley_round_up(sley_div_up(BLOCK_BYTES, cols * plan->format->size), SWEEP_DEPTH);
 }
 
-static void plan_dot(struct sley_plan *plan, const struct sley_gemm_tile *tile, int x_size)
+static void plan_dot(struct sley_plan *plan, const struct sley_gemm_tile *tile,
+                     struct limits limits)
 {
     int64_t strip_rows = sley_div_up(tile->rows, plan->strips);
-    int64_t limit = sley_min(DOT_STRIP_BYTES / (strip_rows * x_size),
-                             SLEY_PLAN_MAX_DOT_BYTES / plan->format->size);
-    plan->depth = even_depth(plan->format, tile->weights->k, limit);
-    plan->width = plan->step = block_width(plan, 2 * SLEY_DOT_COLUMN_UNIT);
+    int64_t limit = sley_min(DOT_STRIP_BYTES / (strip_rows * limits.x_size),
+                             DOT_COLUMN_BYTES / plan->format->size);
+    plan->depth = even_depth(plan->format, tile->weights->k, sley_min(limit, limits.x_depth));
+    plan->width = plan->step = block_width(plan, SLEY_LINE_WORDS);
 }
 
-static void plan_panels(struct sley_plan *plan, const struct sley_gemm_kernels *kernels,
-                        const struct sley_gemm_tile *tile, int x_size)
+static void plan_panels(struct sley_plan *plan, const struct sley_gemm_tile *tile,
+                        struct limits limits)
 {
     const struct sley_gemm_format *format = plan->format;
-    int64_t limit = sley_min(format->max_depth, kernels->x_block_bytes / (tile->rows * x_size));
+    const struct sley_gemm_weights *weights = tile->weights;
+    int64_t limit = sley_min(format->max_depth, limits.x_depth);
     /* A deep block of [K,N] has short runs, and with the usual strides they crowd into a few cache
      * sets. Only many rows repay that, by passing over their sums less often. */
-    if (plan->method == SLEY_METHOD_PACK && tile->weights->stride_n == 1)
+    if (!weights->packed && weights->stride_n == 1)
         limit = sley_min(limit, tile->rows <= 48 ? 64 : 256);
     plan->widen = format->widen && tile->rows > format->widen_rows;
-    plan->depth = even_depth(format, tile->weights->k, limit);
-    plan->width = block_width(plan, SLEY_GEMM_COLUMN_UNIT);
-    plan->step = kernels->panel_columns((int)(tile->rows / plan->strips));
+    plan->depth = even_depth(format, weights->k, limit);
+    /* A block of packed weights must be one run in each of their streams. */
+    plan->width = weights->packed && plan->depth < weights->k
+                      ? SLEY_GEMM_COLUMN_UNIT
+                      : block_width(plan, SLEY_GEMM_COLUMN_UNIT);
 }
 
 struct sley_plan sley_plan_tile(const struct sley_gemm_kernels *kernels,
                                 const struct sley_gemm_tile *tile, int64_t cols, bool ragged)
 {
     const struct sley_gemm_format *format = sley_gemm_format_of(kernels, tile->weights->dtype);
+    const enum sley_method method = choose_method(format, tile, ragged);
     struct sley_plan plan = {
         .format = format,
-        .method = choose_method(format, tile, ragged),
-        .convert_x = !format->native_x,
+        .method = method,
+        .convert_x = format->convert && (!format->native_x || method == SLEY_METHOD_SWEEP),
         .strips = (int)sley_div_up(tile->rows, kernels->strip_rows),
     };
-    int x_size = format->native_x ? format->size : (int)sizeof(float);
-    if (plan.method == SLEY_METHOD_SWEEP)
-        plan_sweep(&plan, cols);
-    else if (plan.method == SLEY_METHOD_DOT)
-        plan_dot(&plan, tile, x_size);
-    else
-        plan_panels(&plan, kernels, tile, x_size);
+    struct limits limits = {
+        .vectors = kernels->strip_vectors((int)(tile->rows / plan.strips)),
+        .x_size = plan.convert_x ? (int)sizeof(float) : format->size,
+    };
+    limits.x_depth = kernels->x_block_bytes / (tile->rows * limits.x_size);
+    const int panel_cols = limits.vectors * kernels->lanes;
+
+    if (method == SLEY_METHOD_SWEEP ||
+        (method == SLEY_METHOD_DOT && sley_strip_streams(tile->rows, limits.vectors))) {
+        plan_streams(&plan, tile, cols, limits);
+    } else if (method == SLEY_METHOD_DOT) {
+        plan_dot(&plan, tile, limits);
+    } else {
+        if (method == SLEY_METHOD_PACKED &&
+            sley_strip_streams(tile->rows, panel_cols / SLEY_PANEL_COLUMNS))
+            plan_streams(&plan, tile, SLEY_GEMM_COLUMN_UNIT, limits);
+        else
+            plan_panels(&plan, tile, limits);
+        plan.step = panel_cols;
+    }
     return plan;
 }

@@ -6,7 +6,6 @@
 
 /* No plan needs more than these, which size the scratch. */
 #define SLEY_PLAN_MAX_WORDS 384           /* along K, in a block of panels, widened or not */
-#define SLEY_PLAN_MAX_DOT_BYTES 8192      /* of a column, in a block of the dot kernel */
 #define SLEY_PLAN_MAX_X_BYTES (384 << 10) /* of a block of x, without padding */
 
 enum sley_method {
@@ -20,8 +19,9 @@ struct sley_plan {
     const struct sley_gemm_format *format;
     enum sley_method method;
     bool widen;     /* panels are widened to fp32 before use */
+    bool streams;   /* the kernel prefetches for itself, so a block needs no route */
     bool convert_x; /* the kernel takes x in fp32, and it is not */
-    int depth;      /* of a block of weights: whole lines, unless the method is the sweep */
+    int depth;      /* of a block of weights: whole lines */
     int width;      /* of a block: a multiple of `step` */
     int step;       /* columns in one call of the kernel */
     int strips;     /* their heights differ by one at most */

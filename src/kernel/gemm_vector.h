@@ -22,6 +22,8 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "k is the low half of 
 #endif
 #endif
 
+#define NO_UNROLL _Pragma("GCC unroll 1")
+
 #define VECTOR(type) type __attribute__((vector_size(VECTOR_BYTES)))
 #define LANES (VECTOR_BYTES / SLEY_WORD)
 #define LINE_VECTORS (SLEY_LINE / VECTOR_BYTES)
@@ -48,7 +50,7 @@ INLINE floats multiply_add(enum format format, floats sums, vec x, vec w);
 /* The word at `address`, in every lane. */
 INLINE vec load_splat(const void *address);
 
-INLINE vec widen_u16(half_vec v);
+INLINE vec widen_bf16(half_vec v);
 INLINE vec widen_f16(half_vec v);
 
 /* The 16-bit elements a0 b0 a1 b1 and so on. */
@@ -98,7 +100,7 @@ INLINE vec load_elements(enum format format, const char *address)
 {
     if (format == F32)
         return load(address);
-    return format == F16 ? widen_f16(load_half(address)) : widen_u16(load_half(address)) << 16;
+    return format == F16 ? widen_f16(load_half(address)) : widen_bf16(load_half(address));
 }
 
 /* Vector `index` of one part of a panel's line, ready for multiply_add(). */

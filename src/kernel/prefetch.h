@@ -25,21 +25,25 @@ struct sley_prefetch {
     int burst; /* offsets at each step */
 };
 
-/* `stretch`, spread evenly over `steps` calls of sley_prefetch_step(). */
-static inline struct sley_prefetch sley_prefetch_spread(struct sley_prefetch stretch, int steps)
+/* Spread `stretch` evenly over `steps` calls of sley_prefetch_step(). */
+static inline void sley_prefetch_spread(struct sley_prefetch *stretch, int steps)
 {
-    int count = (int)(stretch.end - stretch.next);
-    stretch.burst = count > steps && steps > 0 ? (count + steps - 1) / steps : 1;
-    return stretch;
+    int count = (int)(stretch->end - stretch->next);
+    stretch->burst = count > steps && steps > 0 ? (count + steps - 1) / steps : 1;
 }
 
 static inline __attribute__((always_inline)) void sley_prefetch_step(struct sley_prefetch *stretch)
 {
-    for (int i = 0; stretch->next != stretch->end && i < stretch->burst; i++) {
-        const char *address = stretch->base + *stretch->next++;
-        __builtin_prefetch(address, 0, 2);
-        __builtin_prefetch(address + SLEY_LINE, 0, 2);
-    }
+    const int32_t *next = stretch->next;
+    if (next == stretch->end)
+        return;
+    const int32_t *stop =
+        stretch->end - next > stretch->burst ? next + stretch->burst : stretch->end;
+    stretch->next = stop;
+    do {
+        __builtin_prefetch(stretch->base + *next, 0, 2);
+        __builtin_prefetch(stretch->base + *next + SLEY_LINE, 0, 2);
+    } while (++next != stop);
 }
 
 #endif

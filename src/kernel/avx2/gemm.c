@@ -13,7 +13,13 @@ INLINE int strip_vectors(int rows)
 INLINE floats multiply_add(enum format format, floats sums, vec x, vec w)
 {
     (void)format;
+#if defined(SLEY_EMULATED) || defined(__clang__)
     return (floats)_mm256_fmadd_ps((__m256)x, (__m256)w, (__m256)sums);
+#else
+    /* Left to choose among the three forms, GCC moves the sums around until it has to spill. */
+    __asm__("vfmadd231ps %2, %1, %0" : "+x"(sums) : "x"(x), "x"(w));
+    return sums;
+#endif
 }
 
 INLINE vec load_splat(const void *address)
@@ -23,9 +29,12 @@ INLINE vec load_splat(const void *address)
     return (vec)_mm256_set1_ps(word);
 }
 
-INLINE vec widen_u16(half_vec v)
+/* The load does the broadcast, which leaves one shuffle where extending and shifting take two. */
+INLINE vec widen_bf16(half_vec v)
 {
-    return (vec)_mm256_cvtepu16_epi32((__m128i)v);
+    const vec order = {0x0100ffff, 0x0302ffff, 0x0504ffff, 0x0706ffff,
+                       0x0908ffff, 0x0b0affff, 0x0d0cffff, 0x0f0effff};
+    return (vec)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256((__m128i)v), (__m256i)order);
 }
 
 INLINE vec widen_f16(half_vec v)
@@ -106,6 +115,7 @@ const struct sley_gemm_kernels sley_gemm_avx2 = {
     .f16 = &f16,
     .bf16 = &bf16,
     .strip_rows = STRIP_ROWS,
-    .panel_columns = panel_columns,
+    .lanes = LANES,
+    .strip_vectors = vectors_for,
     .x_block_bytes = 192 << 10,
 };

@@ -40,9 +40,9 @@ INLINE vec load_splat(const void *address)
     return (vec)_mm512_set1_epi32(word);
 }
 
-INLINE vec widen_u16(half_vec v)
+INLINE vec widen_bf16(half_vec v)
 {
-    return (vec)_mm512_cvtepu16_epi32((__m256i)v);
+    return (vec)_mm512_cvtepu16_epi32((__m256i)v) << 16;
 }
 
 INLINE vec widen_f16(half_vec v)

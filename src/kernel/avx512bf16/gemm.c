@@ -17,6 +17,7 @@ const struct sley_gemm_kernels sley_gemm_avx512bf16 = {
     .f16 = &sley_gemm_avx512_f16,
     .bf16 = &bf16,
     .strip_rows = STRIP_ROWS,
-    .panel_columns = panel_columns,
+    .lanes = LANES,
+    .strip_vectors = vectors_for,
     .x_block_bytes = X_BLOCK_BYTES,
 };

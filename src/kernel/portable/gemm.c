@@ -27,6 +27,11 @@ INLINE vec widen_u16(half_vec v)
     return __builtin_convertvector(v, vec);
 }
 
+INLINE vec widen_bf16(half_vec v)
+{
+    return widen_u16(v) << 16;
+}
+
 INLINE vec widen_f16(half_vec v)
 {
     vec bits = widen_u16(v);
@@ -90,6 +95,7 @@ const struct sley_gemm_kernels sley_gemm_portable = {
     .f16 = &f16,
     .bf16 = &bf16,
     .strip_rows = STRIP_ROWS,
-    .panel_columns = panel_columns,
+    .lanes = LANES,
+    .strip_vectors = vectors_for,
     .x_block_bytes = 192 << 10,
 };
