@@ -233,6 +233,20 @@ static void tables_that_differ_between_ranks_are_errors(void **state)
     ranks_destroy(ranks);
 }
 
+static void a_device_reports_a_failure_and_waits_for_all_its_streams(void **state)
+{
+    struct rank *pair = *state;
+    char skipped = 0;
+    char done = 0;
+    OK(aclrtSetCurrentContext(pair->context));
+    queue_barrier(pair, &SHORT_US, NULL);
+    OK(aclrtMemsetAsync(&skipped, 1, 1, 1, pair->stream));
+    OK(aclrtMemsetAsync(&done, 1, 1, 1, NULL));
+    REFUSED(aclrtSynchronizeDevice(), ACL_ERROR_RT_TIMEOUT, "rank 1");
+    assert_true(done && !skipped);
+    OK(aclrtSynchronizeDevice());
+}
+
 static void a_table_that_has_not_shrunk_is_ignored(void **state)
 {
     struct rank *pair = *state;
@@ -253,6 +267,7 @@ int main(void)
         PAIR_TEST(the_barrier_keeps_its_call_order_across_streams),
         cmocka_unit_test(bad_tables_are_errors_not_hangs),
         cmocka_unit_test(tables_that_differ_between_ranks_are_errors),
+        PAIR_TEST(a_device_reports_a_failure_and_waits_for_all_its_streams),
         PAIR_TEST(a_table_that_has_not_shrunk_is_ignored),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
