@@ -122,12 +122,21 @@ HcclResult HcclCommInitAll(uint32_t ndev, int32_t *devices, HcclComm *comms)
     return cann_hccl_result(st);
 }
 
+static HcclResult hold_comm(struct comm **held, HcclComm comm)
+{
+    *held = cann_hold(comm, CANN_COMM, "comm");
+    if (*held)
+        return HCCL_SUCCESS;
+    return comm ? HCCL_E_PARA : HCCL_E_PTR;
+}
+
 HcclResult HcclCommDestroy(HcclComm comm)
 {
-    if (CANN_MISSING(comm))
-        return HCCL_E_PTR;
-    struct comm *held = cann_hold(comm, CANN_COMM, "comm");
-    sley_status st = held ? cann_close(held, "comm") : SLEY_EINVAL;
+    struct comm *held;
+    HcclResult result = hold_comm(&held, comm);
+    if (result != HCCL_SUCCESS)
+        return result;
+    sley_status st = cann_close(held, "comm");
     /* Queued work may be waiting for a peer that will never come. */
     if (st == SLEY_OK && sley_event_wait(held->last_operation, DESTROY_GRACE_US) == SLEY_EPENDING) {
         cann_warn("HcclCommDestroy aborts the communicator", "its queued work has not ended");
@@ -149,14 +158,12 @@ struct facts {
 
 static HcclResult read_facts(struct facts *facts, HcclComm comm)
 {
-    if (CANN_MISSING(comm))
-        return HCCL_E_PTR;
-    struct comm *held = cann_hold(comm, CANN_COMM, "comm");
-    if (!held)
-        return HCCL_E_PARA;
-    *facts = (struct facts){sley_comm_rank(held->rank), sley_comm_size(held->rank)};
+    struct comm *held;
+    HcclResult result = hold_comm(&held, comm);
+    if (result == HCCL_SUCCESS)
+        *facts = (struct facts){sley_comm_rank(held->rank), sley_comm_size(held->rank)};
     cann_release(held);
-    return HCCL_SUCCESS;
+    return result;
 }
 
 HcclResult HcclGetCommName(HcclComm comm, char *name)
@@ -188,14 +195,12 @@ HcclResult HcclGetRankId(HcclComm comm, uint32_t *rank)
 
 HcclResult HcclGetCommAsyncError(HcclComm comm, HcclResult *asyncError)
 {
-    if (CANN_MISSING(comm) || CANN_MISSING(asyncError))
-        return HCCL_E_PTR;
-    struct comm *held = cann_hold(comm, CANN_COMM, "comm");
-    if (!held)
-        return HCCL_E_PARA;
-    *asyncError = cann_hccl_result(sley_comm_status(held->rank));
+    struct comm *held = NULL;
+    HcclResult result = CANN_MISSING(asyncError) ? HCCL_E_PTR : hold_comm(&held, comm);
+    if (result == HCCL_SUCCESS)
+        *asyncError = cann_hccl_result(sley_comm_status(held->rank));
     cann_release(held);
-    return HCCL_SUCCESS;
+    return result;
 }
 
 /* The handle that `name` spells, or null. */
