@@ -135,7 +135,8 @@ static void reduce_range(void *arg, int64_t first, int64_t bytes)
 static sley_status reduce_fetched(const struct work *work, int64_t offset, int64_t bytes)
 {
     const struct sley_run *run = work->run;
-    char *room = sley_exchange_outbox(run->exchange, &(struct sley_step){SLEY_LANE_PARTIALS});
+    char *room =
+        sley_exchange_outbox(run->exchange, &(struct sley_step){.lane = SLEY_LANE_PARTIALS});
     const void *inputs[SLEY_MAX_RANKS];
     sley_status st = SLEY_OK;
     for (int r = 0; st == SLEY_OK && r < run->ranks; r++, room += run->exchange->piece) {
