@@ -156,17 +156,34 @@ static bool is_waiting(const sley_comm *comm, int rank, int64_t now)
            now - atomic_load(&flight->polled_ns) < STILL_WAITING_NS;
 }
 
+static int awaited_by(const sley_comm *comm, int rank)
+{
+    return (int)atomic_load(&flight_of(comm, rank)->awaited);
+}
+
+/* Ranks whose calls agree never wait in a circle. One of them has stopped since it recorded its
+ * wait, and so has polled less lately than the rest. */
+static int quietest_in_circle(const sley_comm *comm, int rank)
+{
+    struct sley_rankset seen = {0};
+    int quietest = rank;
+    for (; !sley_rankset_has(&seen, rank); rank = awaited_by(comm, rank)) {
+        sley_rankset_add(&seen, rank);
+        if (atomic_load(&flight_of(comm, rank)->polled_ns) <
+            atomic_load(&flight_of(comm, quietest)->polled_ns))
+            quietest = rank;
+    }
+    return quietest;
+}
+
 /* Follow who waits for whom, from `rank`, to the one that waits for nobody. */
 static int end_of_chain(const sley_comm *comm, int rank, int64_t now)
 {
     struct sley_rankset seen = {0};
-    sley_rankset_add(&seen, comm->rank);
-    while (is_waiting(comm, rank, now)) {
+    for (; is_waiting(comm, rank, now); rank = awaited_by(comm, rank)) {
+        if (sley_rankset_has(&seen, rank))
+            return quietest_in_circle(comm, rank);
         sley_rankset_add(&seen, rank);
-        int next = (int)atomic_load(&flight_of(comm, rank)->awaited);
-        if (sley_rankset_has(&seen, next))
-            break;
-        rank = next;
     }
     return rank;
 }

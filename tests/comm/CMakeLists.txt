@@ -1,0 +1,1 @@
+sley_test(comm_blame blame.c)
