@@ -271,12 +271,27 @@ static sley_status look_around(void *arg)
     return st;
 }
 
+/* Whether `rank` waits here, and not still in an earlier call that has failed. */
+static bool has_arrived(const struct meeting *meeting, int rank)
+{
+    struct sley_verdict verdict;
+    return is_at(meeting, rank, meeting->mark, WAITING) &&
+           find_verdict(meeting, &verdict, meeting->list,
+                        atomic_load(&seat_of(meeting, rank)->since_ns)) < 0;
+}
+
 static sley_status time_out(const struct meeting *meeting, int64_t timeout_us)
 {
+    /* A timeout that came from a verdict finds that verdict again, and so spares the search. */
+    sley_status st = follow_verdict(meeting);
+    if (st != SLEY_OK)
+        return st;
     struct sley_verdict verdict = {.status = SLEY_ETIMEDOUT, .timeout_us = timeout_us};
     bool releasing = is_at(meeting, meeting->leader, meeting->mark, RELEASING);
-    for (int r = 0; !releasing && (r = first_absent(meeting, r)) >= 0; r++)
-        sley_rankset_add(&verdict.evidence, r);
+    for (int r = 0; !releasing && (r = sley_rankset_next(meeting->list, r)) >= 0; r++) {
+        if (!has_arrived(meeting, r))
+            sley_rankset_add(&verdict.evidence, r);
+    }
     if (sley_rankset_next(&verdict.evidence, 0) < 0)
         sley_rankset_add(&verdict.evidence, meeting->leader);
     return pass_verdict(meeting, &verdict);
@@ -321,7 +336,6 @@ sley_status sley_meet(sley_comm *comm, const struct sley_rankset *list, int64_t 
             release_all(&meeting);
         return SLEY_OK;
     }
-    /* A timeout that came from a verdict finds that verdict again. */
     if (st == SLEY_ETIMEDOUT)
         st = time_out(&meeting, timeout_us);
     bool withdrawn = atomic_compare_exchange_strong(&seat_of(&meeting, comm->rank)->mark,
