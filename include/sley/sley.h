@@ -11,6 +11,7 @@
 
 #include <sley/collective.h>
 #include <sley/comm.h>
+#include <sley/comm_info.h>
 #include <sley/core.h>
 #include <sley/gmm.h>
 #include <sley/info.h>

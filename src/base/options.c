@@ -5,21 +5,43 @@
 
 #define LARGEST_STRUCT 4096
 
+static sley_status check_size(size_t size, const char *type_name)
+{
+    if (size >= sizeof(size_t) && size <= LARGEST_STRUCT && size % 4 == 0)
+        return SLEY_OK;
+    return sley_fail(SLEY_EINVAL, "%s.size is %zu; set it to sizeof(%s)", type_name, size,
+                     type_name);
+}
+
 sley_status sley_options_read(void *ours, size_t size, const void *given, const char *type_name)
 {
     memset(ours, 0, size);
     if (!given)
         return SLEY_OK;
     size_t given_size = *(const size_t *)given;
-    if (given_size < sizeof(size_t) || given_size > LARGEST_STRUCT || given_size % 4 != 0)
-        return sley_fail(SLEY_EINVAL, "%s.size is %zu; set it to sizeof(%s)", type_name, given_size,
-                         type_name);
+    sley_status st = check_size(given_size, type_name);
+    if (st != SLEY_OK)
+        return st;
     for (size_t i = size; i < given_size; i++) {
         if (((const char *)given)[i] != 0)
             return sley_fail(SLEY_EUNSUPPORTED, "%s sets a member, at byte %zu, that Sley %s lacks",
                              type_name, i, sley_version());
     }
     memcpy(ours, given, given_size < size ? given_size : size);
+    return SLEY_OK;
+}
+
+sley_status sley_options_write(void *given, const void *ours, size_t size, const char *type_name)
+{
+    if (!given)
+        return sley_fail(SLEY_EINVAL, "the %s is null", type_name);
+    size_t given_size = *(const size_t *)given;
+    sley_status st = check_size(given_size, type_name);
+    if (st != SLEY_OK)
+        return st;
+    memset(given, 0, given_size);
+    memcpy(given, ours, given_size < size ? given_size : size);
+    *(size_t *)given = given_size;
     return SLEY_OK;
 }
 

@@ -8,6 +8,10 @@
  * the caller does not know of become zero; one that we do not know of must be zero. */
 sley_status sley_options_read(void *ours, size_t size, const void *given, const char *type_name);
 
+/* The other way: fill in as much of the caller's struct as its size says, which stays as it is.
+ * Members that we do not know of become zero. */
+sley_status sley_options_write(void *given, const void *ours, size_t size, const char *type_name);
+
 /* Refuse a timeout that is neither positive nor one of the SLEY_TIMEOUT_ values. */
 sley_status sley_timeout_check(int64_t timeout_us);
 

@@ -1,33 +1,64 @@
-/* The handle: its queries, its parts and its end. */
-#include "comm/comm.h"
+/* The handle: making it, checking it, and the one teardown. */
+#include "comm/phase.h"
 
-#include "base/thread.h"
+#include "comm/resources.h"
 
-#include <stdlib.h>
+#define MAX_HANDLES 16384
+
+SLEY_HANDLE_TABLE(handles, "communicator", sley_comm, 512, MAX_HANDLES);
+
+bool sley_comm_exists(const sley_comm *comm)
+{
+    return sley_handle_exists(&handles, comm);
+}
+
+sley_comm *sley_comm_next(const sley_comm *comm)
+{
+    return sley_handle_next(&handles, comm);
+}
+
+static sley_status fail_destroyed(void)
+{
+    return sley_fail(SLEY_EINVAL, "the communicator has been destroyed");
+}
+
+sley_status sley_comm_check_handle(const sley_comm *comm)
+{
+    if (!sley_handle_is_ours(&handles, comm))
+        return sley_handle_refuse(&handles, comm, "comm");
+    return atomic_load(&comm->phase) >= SLEY_PHASE_CLOSING ? fail_destroyed() : SLEY_OK;
+}
+
+__attribute__((noinline)) static sley_status check_slowly(const sley_comm *comm)
+{
+    if (!sley_handle_is_ours(&handles, comm))
+        return sley_handle_refuse(&handles, comm, "comm");
+    if (atomic_load(&comm->phase) == SLEY_PHASE_STARTING)
+        sley_comm_await_phase(comm, SLEY_TIMEOUT_NEVER);
+    enum sley_phase phase = atomic_load(&comm->phase);
+    if (phase == SLEY_PHASE_UNSTARTED)
+        return sley_error_raise(comm->background.start_error);
+    /* A callback that was queued in time may still make its calls. */
+    if (phase == SLEY_PHASE_READY ||
+        ((phase == SLEY_PHASE_FINALIZING || phase == SLEY_PHASE_CLOSING) &&
+         sley_order_holds_turn(comm)))
+        return SLEY_OK;
+    return phase >= SLEY_PHASE_CLOSING
+               ? fail_destroyed()
+               : sley_fail(SLEY_EINVAL, "the communicator has been finalized");
+}
 
 sley_status sley_comm_check(const sley_comm *comm)
 {
-    if (!comm)
-        return sley_fail_null("comm");
-    if (comm->fork_generation != sley_fork_generation())
-        return sley_fail(SLEY_EINVAL, "the communicator belongs to the process that this one was "
-                                      "forked from");
-    return SLEY_OK;
+    bool ready =
+        sley_handle_is_ours(&handles, comm) && atomic_load(&comm->phase) == SLEY_PHASE_READY;
+    return ready ? SLEY_OK : check_slowly(comm);
 }
 
-sley_status sley_comm_part(sley_comm *comm, struct sley_part **part, enum sley_part_id id,
-                           sley_part_create_fn *create)
+sley_status sley_comm_check_same(const sley_comm *comm, uint64_t serial)
 {
-    *part = atomic_load(&comm->parts[id]);
-    if (*part)
-        return SLEY_OK;
-    pthread_mutex_lock(&comm->parts_lock);
-    *part = atomic_load(&comm->parts[id]);
-    sley_status st = *part ? SLEY_OK : create(part, comm);
-    if (st == SLEY_OK)
-        atomic_store(&comm->parts[id], *part);
-    pthread_mutex_unlock(&comm->parts_lock);
-    return st;
+    return sley_comm_exists(comm) && comm->serial == serial ? sley_comm_check(comm)
+                                                            : fail_destroyed();
 }
 
 sley_status sley_comm_fail_here(sley_comm *comm)
@@ -39,70 +70,97 @@ sley_status sley_comm_fail_here(sley_comm *comm)
     return sley_control_fail(comm->control, comm->rank);
 }
 
-/* The one teardown, which also takes a handle that start-up left half made. */
-void sley_comm_destroy(sley_comm *comm)
+sley_status sley_comm_create(sley_comm **out, const struct sley_config *config, int rank, int size)
 {
-    /* A forked child leaves all as it is: the threads and the membership are its parent's. */
-    if (!comm || comm->fork_generation != sley_fork_generation())
-        return;
-    sley_order_close(comm);
-    sley_comm_flush(comm);
-    for (int id = SLEY_PART_COUNT - 1; id >= 0; id--) {
-        struct sley_part *part = atomic_load(&comm->parts[id]);
-        if (part)
-            part->destroy(part);
+    static _Atomic uint64_t made;
+    struct sley_resources *resources = NULL;
+    sley_status st =
+        sley_resources_get(&resources, config->share ? config->parent->resources : NULL);
+    if (st != SLEY_OK)
+        return st;
+    sley_comm *comm = sley_handle_open(&handles);
+    if (!comm) {
+        sley_resources_put(resources);
+        return SLEY_ENOMEM;
     }
+    comm->serial = atomic_fetch_add(&made, 1) + 1;
+    comm->rank = rank;
+    comm->size = size;
+    comm->timeout_us = config->timeout_us;
+    comm->nonblocking = config->nonblocking;
+    comm->check_pointers = config->check_pointers;
+    comm->family = config->family;
+    comm->resources = resources;
+    comm->order = &resources->order;
+    sley_handles_lock();
+    comm->shares_with = config->share ? config->parent : NULL;
+    sley_handles_unlock();
+    *out = comm;
+    return SLEY_OK;
+}
+
+sley_status sley_comm_background(sley_comm *comm, const char *name, void *(*work)(void *),
+                                 void *arg)
+{
+    struct sley_background *background = &comm->background;
+    if (background->started)
+        pthread_join(background->thread, NULL);
+    sley_status st = sley_thread_start(&background->thread, name, work, arg);
+    background->started = st == SLEY_OK;
+    return st;
+}
+
+/* After this, neither an abort nor a query of its status looks into the handle. */
+static void withdraw(sley_comm *comm)
+{
+    sley_handles_lock();
+    atomic_store(&comm->phase, SLEY_PHASE_GONE);
+    bool has_relatives = atomic_load(&comm->resources->users) > 1;
+    for (sley_comm *other = NULL; has_relatives && (other = sley_comm_next(other));) {
+        if (other->shares_with == comm)
+            other->shares_with = comm->shares_with;
+    }
+    comm->shares_with = NULL;
+    sley_handles_unlock();
+}
+
+static bool all_gone(struct sley_control *control)
+{
+    uint32_t rank = 0;
+    while (rank < control->size && sley_member_gone(&control->members[rank]))
+        rank++;
+    return rank == control->size;
+}
+
+static void leave(sley_comm *comm)
+{
+    struct sley_member *self = sley_comm_member(comm, comm->rank);
+    atomic_store(&self->state, SLEY_MEMBER_LEFT);
+    sley_bell_ring(&self->bell);
+    sley_keeper_let_go(&comm->resources->keeper, self);
+    /* A forked child holds the segment for as long as it lives. Leave it nothing to hold. */
+    if (all_gone(comm->control))
+        sley_segment_discard_from(comm->segment, sley_control_bytes(comm->size));
+    sley_segment_unmap(comm->segment, comm->control);
+}
+
+void sley_comm_free(sley_comm *comm)
+{
+    struct sley_error callers = *sley_error_last();
+    if (comm->background.started)
+        pthread_join(comm->background.thread, NULL);
+    sley_order_drain(comm);
+    sley_comm_flush(comm);
+    withdraw(comm);
+    sley_comm_drop_parts(comm);
     if (comm->transport)
         comm->transport->close(comm->transport);
-    if (comm->control) {
-        struct sley_member *self = sley_comm_member(comm, comm->rank);
-        atomic_store(&self->state, SLEY_MEMBER_LEFT);
-        sley_bell_ring(&self->bell);
-        sley_keeper_stop(&comm->keeper);
-        sley_segment_unmap(comm->segment, comm->control);
-    }
+    if (comm->control)
+        leave(comm);
     if (comm->segment)
         sley_segment_release(comm->segment);
-    pthread_mutex_destroy(&comm->parts_lock);
-    free(comm);
-}
-
-void sley_comm_abort(sley_comm *comm)
-{
-    if (sley_comm_check(comm) != SLEY_OK)
-        return;
-    struct sley_error callers = *sley_error_last();
-    atomic_store(&comm->aborted, true);
-    sley_fail(SLEY_EABORTED, "aborted the communicator");
-    sley_comm_fail_here(comm);
-    sley_bell_ring(&sley_comm_member(comm, comm->rank)->bell);
+    sley_resources_put(comm->resources);
+    sley_pool_release(&comm->pool);
+    sley_handle_close(&handles, comm);
     sley_error_raise(&callers);
-}
-
-sley_status sley_comm_status(const sley_comm *comm)
-{
-    sley_status st = sley_comm_check(comm);
-    return st == SLEY_OK ? sley_control_status(comm->control) : st;
-}
-
-int sley_comm_rank(const sley_comm *comm)
-{
-    return comm ? comm->rank : -1;
-}
-
-int sley_comm_size(const sley_comm *comm)
-{
-    return comm ? comm->size : -1;
-}
-
-int sley_comm_threads(const sley_comm *comm)
-{
-    return comm ? sley_comm_member(comm, comm->rank)->threads : -1;
-}
-
-const char *sley_comm_transport(const sley_comm *comm, int peer)
-{
-    if (!comm || peer < 0 || peer >= comm->size)
-        return NULL;
-    return comm->transport && peer != comm->rank ? "test" : "shm";
 }

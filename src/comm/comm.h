@@ -2,6 +2,8 @@
 #ifndef SLEY_COMM_COMM_H
 #define SLEY_COMM_COMM_H
 
+#include "base/handle.h"
+#include "base/pool.h"
 #include "comm/control.h"
 #include "comm/life.h"
 #include "comm/order.h"
@@ -12,7 +14,8 @@
 #include <sley/comm.h>
 
 /* State that a higher layer keeps for a rank: made on first use, private to its module, and
- * destroyed with the handle, the last in this list first. */
+ * destroyed with the handle, the last in this list first. resources.c says which parts a child
+ * may share with its parent. */
 enum sley_part_id {
     SLEY_PART_WINDOWS,
     SLEY_PART_EXCHANGE,
@@ -24,36 +27,68 @@ enum sley_part_id {
 };
 
 struct sley_part {
-    void (*destroy)(struct sley_part *part);
+    void (*destroy)(struct sley_part *part); /* null if all that it has is from sley_part_alloc() */
 };
 
 typedef sley_status sley_part_create_fn(struct sley_part **part, sley_comm *comm);
 
-struct sley_comm {
-    /* Fixed once it has started. */
-    int rank, size;
-    int64_t timeout_us; /* positive, or SLEY_TIMEOUT_NEVER */
-    enum sley_patience patience;
-    unsigned fork_generation;
-    const struct sley_family *family;
-    struct sley_segment *segment;
-    struct sley_control *control;
-    struct sley_transport *transport; /* null when every peer is a plain pointer */
-
-    atomic_bool aborted; /* by this rank */
-    struct sley_order order;
-    struct sley_keeper keeper;
-    pthread_mutex_t parts_lock;
-    _Atomic(struct sley_part *) parts[SLEY_PART_COUNT];
+enum sley_phase {
+    SLEY_PHASE_STARTING,
+    SLEY_PHASE_UNSTARTED, /* a non-blocking start-up has failed */
+    SLEY_PHASE_READY,
+    SLEY_PHASE_FINALIZING,
+    SLEY_PHASE_FINALIZED,
+    SLEY_PHASE_CLOSING, /* destroyed by the caller, with work still queued */
+    SLEY_PHASE_GONE
 };
 
-/* Refuse a null handle, or one inherited across a fork. */
+/* The thread of a non-blocking init or finalize. */
+struct sley_background {
+    bool started;
+    pthread_t thread;
+    struct sley_bell bell;          /* rung when the phase changes */
+    struct sley_error *start_error; /* why it is unstarted */
+};
+
+struct sley_comm {
+    struct sley_handle handle;
+    _Atomic enum sley_phase phase; /* changed under sley_handles_lock() */
+    atomic_bool aborted;           /* by this rank */
+
+    /* Fixed once it has started. */
+    bool nonblocking, check_pointers;
+    int rank, size;
+    enum sley_patience patience;
+    int64_t timeout_us; /* positive, or SLEY_TIMEOUT_NEVER */
+    const struct sley_family *family;
+    struct sley_control *control;
+    struct sley_transport *transport; /* null when every peer is a plain pointer */
+    struct sley_order *order;         /* in `resources` */
+    struct sley_segment *segment;
+    struct sley_resources *resources;
+    uint64_t serial; /* tells it from every other handle that has had its address */
+
+    _Atomic(struct sley_part *) parts[SLEY_PART_COUNT];
+    struct sley_pool pool;
+    struct sley_background background;
+    sley_comm *shares_with; /* its nearest forebear with the same resources; under the lock too */
+    uint32_t ballots;       /* how many it has cast */
+};
+
+/* Refuse any pointer but a handle of this process that takes operations. Waits for a start-up that
+ * is in progress. */
 sley_status sley_comm_check(const sley_comm *comm);
+
+/* The same for an object that may have outlived its communicator, and has kept its `serial`. */
+sley_status sley_comm_check_same(const sley_comm *comm, uint64_t serial);
 
 /* Part `id`, which `create` makes if this is its first use. Thread-safe. `create` may not ask for
  * another part. */
 sley_status sley_comm_part(sley_comm *comm, struct sley_part **part, enum sley_part_id id,
                            sley_part_create_fn *create);
+
+/* Memory for part `id`, as from sley_pool_alloc(). It is freed after the part is destroyed. */
+void *sley_part_alloc(sley_comm *comm, enum sley_part_id id, size_t bytes, const char *what);
 
 static inline struct sley_member *sley_comm_member(const sley_comm *comm, int rank)
 {

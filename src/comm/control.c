@@ -11,7 +11,7 @@ int64_t sley_control_bytes(int size)
                          SLEY_SEGMENT_UNIT);
 }
 
-void sley_control_init(struct sley_control *control, int size, int transport)
+sley_status sley_control_init(struct sley_control *control, int size, int transport)
 {
     memcpy(control->magic, SLEY_CONTROL_MAGIC, sizeof control->magic);
     control->version = SLEY_CONTROL_VERSION;
@@ -20,6 +20,7 @@ void sley_control_init(struct sley_control *control, int size, int transport)
     control->member_bytes = sizeof(struct sley_member);
     control->transport = transport;
     gethostname(control->host, sizeof control->host - 1);
+    return sley_job_create(&control->job);
 }
 
 static bool has_failed(void *arg)

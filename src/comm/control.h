@@ -7,9 +7,11 @@
 #include "base/cpus.h"
 #include "base/error.h"
 #include "base/wait.h"
+#include "comm/ballot.h"
 #include "comm/flight.h"
 #include "comm/meeting.h"
 #include "comm/tuning.h"
+#include "transport/job.h"
 
 #include <pthread.h>
 
@@ -24,6 +26,15 @@ enum sley_member_state {
     SLEY_MEMBER_DEAD
 };
 
+/* The buffers whose sizes all ranks agree on. */
+enum sley_buffer_id {
+    SLEY_BUFFER_STAGING,
+    SLEY_BUFFER_COUNT
+};
+
+/* The smallest slot of staging. */
+#define SLEY_STAGING_UNIT (384 * 1024)
+
 struct sley_member {
     struct sley_flight flight;
 
@@ -32,12 +43,16 @@ struct sley_member {
 
     _Alignas(SLEY_APART) _Atomic int32_t state;
     int32_t pid;
-    int32_t threads; /* as asked for, or 0; settled before `started` */
-    bool watched;    /* whether a thread holds `life` */
+    int32_t threads;     /* as asked for, or 0; settled before `started` */
+    bool watched;        /* whether a thread holds `life` */
+    atomic_bool excused; /* it has finalized or called exit(), so its end is no fault in itself */
     pthread_mutex_t life;
     struct sley_cpus cpus;
+    int64_t buffers[SLEY_BUFFER_COUNT]; /* as asked for, or 0 */
+    int32_t parent_rank;                /* or -1 */
 
     struct sley_seat seat;
+    struct sley_ballot_box ballots;
 
     /* This rank's candidate for the communicator's failure. Claimed once, by one thread. */
     atomic_bool error_claimed;
@@ -53,8 +68,12 @@ struct sley_control {
     int32_t transport;
     int32_t usher; /* the rank that let the others in */
     char host[68];
+    struct sley_job job; /* random: its name is the hash, and its children's jobs derive from it */
 
     /* Settled before `started`. */
+    char name[SLEY_MAX_NAME + 1];
+    uint64_t parent_hash;
+    int64_t buffers[SLEY_BUFFER_COUNT];
     int32_t most_threads; /* of any rank */
     bool crowded;         /* the ranks' threads outnumber their cores */
 
@@ -71,7 +90,7 @@ struct sley_control {
 int64_t sley_control_bytes(int size);
 
 /* Fill in a zeroed block. */
-void sley_control_init(struct sley_control *control, int size, int transport);
+sley_status sley_control_init(struct sley_control *control, int size, int transport);
 
 /* Make this thread's last error the communicator's failure, unless it has one already, and wake
  * every rank. Returns the failure that stands, as the last error. */

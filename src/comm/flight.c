@@ -99,9 +99,15 @@ void sley_flight_describe(char *text, size_t size, const struct sley_flight *fli
                           uint64_t number)
 {
     static const char *const kinds[] = {
-        "a call that is no longer on record",        [SLEY_CALL_BARRIER] = "barrier",
-        [SLEY_CALL_ALLREDUCE] = "allreduce",         [SLEY_CALL_GMM_ALLREDUCE] = "gmm_allreduce",
-        [SLEY_CALL_WINDOW_CREATE] = "window_create", [SLEY_CALL_WINDOW_DESTROY] = "window_destroy",
+        "a call that is no longer on record",
+        [SLEY_CALL_BARRIER] = "barrier",
+        [SLEY_CALL_ALLREDUCE] = "allreduce",
+        [SLEY_CALL_GMM_ALLREDUCE] = "gmm_allreduce",
+        [SLEY_CALL_WINDOW_CREATE] = "window_create",
+        [SLEY_CALL_WINDOW_DESTROY] = "window_destroy",
+        [SLEY_CALL_SPLIT] = "split",
+        [SLEY_CALL_DUPLICATE] = "duplicate",
+        [SLEY_CALL_FINALIZE] = "finalize",
     };
     struct sley_stamp stamp;
     if (!sley_flight_read(flight, number, &stamp) || stamp.kind >= SLEY_COUNT(kinds))

@@ -20,7 +20,10 @@ enum sley_call_kind {
     SLEY_CALL_ALLREDUCE = 2,
     SLEY_CALL_GMM_ALLREDUCE = 3,
     SLEY_CALL_WINDOW_CREATE = 4,
-    SLEY_CALL_WINDOW_DESTROY = 5
+    SLEY_CALL_WINDOW_DESTROY = 5,
+    SLEY_CALL_SPLIT = 6,
+    SLEY_CALL_DUPLICATE = 7,
+    SLEY_CALL_FINALIZE = 8
 };
 
 /* All that the ranks of a collective must agree on. Members that do not apply are zero. */

@@ -4,29 +4,51 @@
 
 #include <errno.h>
 
-enum stage {
-    STARTING,
-    HOLDING,
-    STOPPING
-};
-
-static void advance(struct sley_keeper *keeper, enum stage stage)
-{
-    atomic_store(&keeper->stage, stage);
-    sley_bell_ring(&keeper->bell);
-}
-
 static void *keeper_main(void *arg)
 {
     struct sley_keeper *keeper = arg;
-    pthread_mutex_lock(&keeper->member->life);
-    advance(keeper, HOLDING);
-    sley_wait_counter(&keeper->stage, STOPPING, &keeper->bell, SLEY_WAIT_SLEEP);
-    pthread_mutex_unlock(&keeper->member->life);
-    return NULL;
+    for (uint64_t request = 1;; request++) {
+        sley_wait_counter(&keeper->asked, request, &keeper->bell, SLEY_WAIT_SLEEP);
+        if (!keeper->member)
+            return NULL;
+        if (keeper->hold)
+            pthread_mutex_lock(&keeper->member->life);
+        else
+            pthread_mutex_unlock(&keeper->member->life);
+        atomic_store(&keeper->done, request);
+        sley_bell_ring(&keeper->bell);
+    }
 }
 
-sley_status sley_keeper_start(struct sley_keeper *keeper, struct sley_member *member)
+static uint64_t post(struct sley_keeper *keeper, struct sley_member *member, bool hold)
+{
+    keeper->member = member;
+    keeper->hold = hold;
+    uint64_t request = atomic_fetch_add(&keeper->asked, 1) + 1;
+    sley_bell_ring(&keeper->bell);
+    return request;
+}
+
+static sley_status ask(struct sley_keeper *keeper, struct sley_member *member, bool hold)
+{
+    pthread_mutex_lock(&keeper->lock);
+    sley_status st = keeper->running
+                         ? SLEY_OK
+                         : sley_thread_start(&keeper->thread, "sley-keeper", keeper_main, keeper);
+    keeper->running = st == SLEY_OK;
+    if (keeper->running)
+        sley_wait_counter(&keeper->done, post(keeper, member, hold), &keeper->bell,
+                          SLEY_WAIT_SLEEP);
+    pthread_mutex_unlock(&keeper->lock);
+    return st;
+}
+
+void sley_keeper_init(struct sley_keeper *keeper)
+{
+    pthread_mutex_init(&keeper->lock, NULL);
+}
+
+sley_status sley_keeper_hold(struct sley_keeper *keeper, struct sley_member *member)
 {
     pthread_mutexattr_t attributes;
     pthread_mutexattr_init(&attributes);
@@ -36,24 +58,24 @@ sley_status sley_keeper_start(struct sley_keeper *keeper, struct sley_member *me
     pthread_mutexattr_destroy(&attributes);
     if (error != 0)
         return sley_fail_errno(error, "cannot create a robust mutex");
+    sley_status st = ask(keeper, member, true);
+    member->watched = st == SLEY_OK;
+    return st;
+}
 
-    keeper->member = member;
-    sley_status st = sley_thread_start(&keeper->thread, "sley-keeper", keeper_main, keeper);
-    if (st != SLEY_OK) {
-        keeper->member = NULL;
-        return st;
-    }
-    sley_wait_counter(&keeper->stage, HOLDING, &keeper->bell, SLEY_WAIT_SLEEP);
-    member->watched = true;
-    return SLEY_OK;
+void sley_keeper_let_go(struct sley_keeper *keeper, struct sley_member *member)
+{
+    if (member->watched)
+        ask(keeper, member, false);
 }
 
 void sley_keeper_stop(struct sley_keeper *keeper)
 {
-    if (!keeper->member)
-        return;
-    advance(keeper, STOPPING);
-    pthread_join(keeper->thread, NULL);
+    if (keeper->running) {
+        post(keeper, NULL, false);
+        pthread_join(keeper->thread, NULL);
+    }
+    pthread_mutex_destroy(&keeper->lock);
 }
 
 enum sley_member_state sley_member_probe(struct sley_member *member)

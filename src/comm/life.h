@@ -8,17 +8,26 @@
 
 #include "comm/control.h"
 
+/* One keeper may serve several communicators of a rank. It must not move. */
 struct sley_keeper {
-    struct sley_member *member; /* null until started */
+    pthread_mutex_t lock; /* one request at a time */
+    bool running;
     pthread_t thread;
-    _Atomic uint64_t stage;
+    struct sley_member *member; /* the request; null tells the thread to end */
+    bool hold;
+    _Atomic uint64_t asked, done;
     struct sley_bell bell;
 };
 
-/* Returns once the mutex is held. `keeper` must not move until it is stopped. */
-sley_status sley_keeper_start(struct sley_keeper *keeper, struct sley_member *member);
+void sley_keeper_init(struct sley_keeper *keeper);
 
-/* The member must be marked as having left, or never have been present. */
+/* Returns once the member's mutex is held. The thread starts on first use. */
+sley_status sley_keeper_hold(struct sley_keeper *keeper, struct sley_member *member);
+
+/* The member must be marked as having left. It need not have been held. */
+void sley_keeper_let_go(struct sley_keeper *keeper, struct sley_member *member);
+
+/* It must hold nothing. */
 void sley_keeper_stop(struct sley_keeper *keeper);
 
 /* The member's state, brought up to date. */

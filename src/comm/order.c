@@ -12,8 +12,8 @@ struct ticket {
     max_align_t payload[];
 };
 
-/* The communicator whose turn this thread holds. */
-static _Thread_local sley_comm *holder_of;
+/* The order in which this thread holds the turn. */
+static _Thread_local struct sley_order *holder_of;
 
 void sley_order_init(struct sley_order *order)
 {
@@ -22,22 +22,26 @@ void sley_order_init(struct sley_order *order)
 
 static void await_turn(sley_comm *comm, uint64_t number)
 {
-    sley_wait_counter(&comm->order.completed, number, &comm->order.bell, SLEY_WAIT_YIELD);
+    sley_wait_counter(&comm->order->completed, number, &comm->order->bell, SLEY_WAIT_YIELD);
 }
 
 void sley_order_drain(sley_comm *comm)
 {
-    uint64_t issued = atomic_load(&comm->order.issued);
-    if (atomic_load(&comm->order.completed) < issued && holder_of != comm)
+    uint64_t issued = atomic_load(&comm->order->issued);
+    if (atomic_load(&comm->order->completed) < issued && holder_of != comm->order)
         await_turn(comm, issued);
 }
 
-void sley_order_close(sley_comm *comm)
+bool sley_order_holds_turn(const sley_comm *comm)
 {
-    sley_order_drain(comm);
-    pthread_mutex_lock(&comm->order.handover);
-    pthread_mutex_unlock(&comm->order.handover);
-    pthread_mutex_destroy(&comm->order.handover);
+    return holder_of == comm->order;
+}
+
+void sley_order_close(struct sley_order *order)
+{
+    pthread_mutex_lock(&order->handover);
+    pthread_mutex_unlock(&order->handover);
+    pthread_mutex_destroy(&order->handover);
 }
 
 static sley_status run_ticket(void *payload, bool cancelled)
@@ -45,15 +49,16 @@ static sley_status run_ticket(void *payload, bool cancelled)
     struct ticket *ticket = payload;
     sley_comm *comm = ticket->comm;
     await_turn(comm, ticket->number);
-    sley_comm *outer = holder_of;
-    holder_of = comm;
+    struct sley_order *order = comm->order; /* the handle may go once the ticket is complete */
+    struct sley_order *outer = holder_of;
+    holder_of = order;
     sley_status st = ticket->fn(comm, ticket->payload, cancelled);
     holder_of = outer;
 
-    pthread_mutex_lock(&comm->order.handover);
-    atomic_fetch_add(&comm->order.completed, 1);
-    sley_bell_ring(&comm->order.bell);
-    pthread_mutex_unlock(&comm->order.handover);
+    pthread_mutex_lock(&order->handover);
+    atomic_fetch_add(&order->completed, 1);
+    sley_bell_ring(&order->bell);
+    pthread_mutex_unlock(&order->handover);
     return st;
 }
 
@@ -68,7 +73,7 @@ sley_status sley_order_reserve(sley_comm *comm, sley_stream *stream, sley_comm_f
     struct ticket *ticket = storage;
     ticket->comm = comm;
     ticket->fn = fn;
-    ticket->number = atomic_fetch_add(&comm->order.issued, 1);
+    ticket->number = atomic_fetch_add(&comm->order->issued, 1);
     *payload = ticket->payload;
     return SLEY_OK;
 }

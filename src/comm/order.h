@@ -18,8 +18,11 @@ struct sley_order {
 
 void sley_order_init(struct sley_order *order);
 
-/* Wait for the queued operations, after which no stream touches the handle. */
-void sley_order_close(sley_comm *comm);
+/* Call once it is drained. After this no stream touches it. */
+void sley_order_close(struct sley_order *order);
+
+/* Whether this thread is running one of the queued operations. */
+bool sley_order_holds_turn(const sley_comm *comm);
 
 /* Wait until an operation on the null stream may run. */
 void sley_order_drain(sley_comm *comm);

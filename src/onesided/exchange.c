@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #define SLOTS 3
-#define MAX_UNITS 8 /* keeps a rank's staging within 16 MiB */
 
 /* Up to this many ranks each look at all the others; more report to rank 0, which answers. */
 #define FLAT_SYNC_RANKS 16
@@ -23,7 +22,7 @@ static int64_t bulk_pieces(const sley_comm *comm)
 
 static int64_t capacity_of(const sley_comm *comm)
 {
-    return sley_min(comm->control->most_threads, MAX_UNITS) * SLEY_EXCHANGE_UNIT;
+    return comm->control->buffers[SLEY_BUFFER_STAGING];
 }
 
 static int64_t piece_of(const sley_comm *comm)

@@ -1,1 +1,1 @@
-sley_objects(sley_transport atomic_add.c delayed.c job.c rendezvous.c segment.c)
+sley_objects(sley_transport atomic_add.c delayed.c job.c rendezvous.c segment.c socket.c)

@@ -21,15 +21,30 @@ struct id_layout {
 
 _Static_assert(sizeof(struct id_layout) <= sizeof(sley_unique_id), "the id holds its layout");
 
+sley_status sley_job_create(struct sley_job *job)
+{
+    while (getrandom(job, sizeof *job, 0) != (ssize_t)sizeof *job) {
+        if (errno != EINTR)
+            return sley_fail_errno(errno, "cannot get random bytes to name a communicator");
+    }
+    job->name |= 1;
+    return SLEY_OK;
+}
+
+struct sley_job sley_job_derive(const struct sley_job *parent, uint64_t first, uint64_t second)
+{
+    uint64_t name = sley_mix(sley_mix(parent->token[0], first), second) + parent->token[1];
+    return (struct sley_job){name, {parent->token[0], parent->token[1]}};
+}
+
 sley_status sley_unique_id_create(sley_unique_id *id)
 {
     if (!id)
         return sley_fail_null("id");
     struct id_layout layout = {.magic = {'S', 'L', 'E', 'Y'}, .version = ID_VERSION};
-    while (getrandom(&layout.job, sizeof layout.job, 0) != (ssize_t)sizeof layout.job) {
-        if (errno != EINTR)
-            return sley_fail_errno(errno, "cannot get random bytes for a unique id");
-    }
+    sley_status st = sley_job_create(&layout.job);
+    if (st != SLEY_OK)
+        return st;
     memset(id, 0, sizeof *id);
     memcpy(id, &layout, sizeof layout);
     return SLEY_OK;

@@ -9,6 +9,12 @@ struct sley_job {
     uint64_t token[2]; /* shown only to a process of the same user */
 };
 
+/* A new job, whose name is not 0. */
+sley_status sley_job_create(struct sley_job *job);
+
+/* A job that only those who know `parent`'s token can work out, one for each pair of numbers. */
+struct sley_job sley_job_derive(const struct sley_job *parent, uint64_t first, uint64_t second);
+
 sley_status sley_job_from_id(struct sley_job *job, const sley_unique_id *id);
 
 /* Without a launcher this gives rank 0 of 1. */

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/wait.h"
+#include "transport/socket.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -25,14 +26,9 @@ struct request {
     struct sley_hello hello;
 };
 
-struct reply {
-    int32_t status;
-    char message[252];
-};
-
-/* A reply, with room for one descriptor. */
+/* A verdict, which is SLEY_OK or an error, with room for one descriptor. */
 struct envelope {
-    struct reply reply;
+    struct sley_error verdict;
     struct iovec part;
     struct msghdr header;
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
@@ -41,7 +37,7 @@ struct envelope {
 static void envelope_init(struct envelope *envelope)
 {
     memset(envelope, 0, sizeof *envelope);
-    envelope->part = (struct iovec){&envelope->reply, sizeof envelope->reply};
+    envelope->part = (struct iovec){&envelope->verdict, sizeof envelope->verdict};
     envelope->header = (struct msghdr){.msg_iov = &envelope->part,
                                        .msg_iovlen = 1,
                                        .msg_control = envelope->control,
@@ -56,9 +52,50 @@ static bool same_user(int connection)
            peer.uid == geteuid();
 }
 
+/* Send the segment, or else the last error. That the other side has gone is no failure. */
+static sley_status send_verdict(int connection, sley_status verdict, int segment_fd)
+{
+    struct envelope envelope;
+    envelope_init(&envelope);
+    if (verdict == SLEY_OK) {
+        struct cmsghdr *rights = (struct cmsghdr *)envelope.control;
+        rights->cmsg_len = CMSG_LEN(sizeof(int));
+        rights->cmsg_level = SOL_SOCKET;
+        rights->cmsg_type = SCM_RIGHTS;
+        memcpy(CMSG_DATA(rights), &segment_fd, sizeof(int));
+    } else {
+        envelope.verdict = *sley_error_last();
+        envelope.header.msg_controllen = 0;
+    }
+    if (sendmsg(connection, &envelope.header, MSG_NOSIGNAL) < 0 && verdict == SLEY_OK &&
+        errno != EPIPE && errno != ECONNRESET)
+        return sley_fail_errno(errno, "start-up cannot send the shared memory");
+    return SLEY_OK;
+}
+
+/* False if the other side has hung up. An error that it sent becomes the last error. */
+static bool receive_verdict(int connection, struct envelope *envelope)
+{
+    envelope_init(envelope);
+    ssize_t got = recvmsg(connection, &envelope->header, MSG_CMSG_CLOEXEC);
+    /* A peer that left ours unread is reported once, ahead of what it sent. */
+    if (got < 0 && errno == ECONNRESET)
+        got = recvmsg(connection, &envelope->header, MSG_CMSG_CLOEXEC);
+    envelope->verdict.message[sizeof envelope->verdict.message - 1] = '\0';
+    if (envelope->verdict.status != SLEY_OK)
+        sley_error_raise(&envelope->verdict);
+    return got > 0;
+}
+
+void sley_rendezvous_hang_up(int connection, sley_status st)
+{
+    if (st != SLEY_OK)
+        send_verdict(connection, st, -1);
+    sley_socket_close(connection);
+}
+
 struct arrival {
-    const struct sley_job *job;
-    const struct sley_hello *hello;
+    const struct sley_visitor *visitor;
     int socket;
     int segment_fd;
     sley_status status;
@@ -77,9 +114,9 @@ static bool knock(struct arrival *arrival)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     int length = snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "sley-%u-%016" PRIx64,
-                          (unsigned)geteuid(), arrival->job->name);
+                          (unsigned)geteuid(), arrival->visitor->job->name);
     socklen_t size = offsetof(struct sockaddr_un, sun_path) + 1 + length;
-    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    int fd = sley_socket_open();
     arrival->socket = fd;
     if (fd < 0)
         return give_up(arrival, "create a Unix socket");
@@ -93,12 +130,12 @@ static bool knock(struct arrival *arrival)
             errno = EACCES;
             return give_up(arrival, "use the job's socket, which another user holds");
         }
-        const uint64_t *token = arrival->job->token;
-        struct request request = {PROTOCOL, {token[0], token[1]}, *arrival->hello};
+        const uint64_t *token = arrival->visitor->job->token;
+        struct request request = {PROTOCOL, {token[0], token[1]}, arrival->visitor->hello};
         if (send(fd, &request, sizeof request, MSG_NOSIGNAL) > 0)
             return false;
     }
-    close(fd);
+    sley_socket_close(fd);
     arrival->socket = -1;
     return false;
 }
@@ -109,17 +146,14 @@ static bool take_reply(struct arrival *arrival)
     if (poll(&answer, 1, POLL_MS) <= 0)
         return false;
     struct envelope envelope;
-    envelope_init(&envelope);
-    if (recvmsg(arrival->socket, &envelope.header, MSG_CMSG_CLOEXEC) <= 0) {
-        close(arrival->socket); /* the usher has gone, so its place is free */
+    if (!receive_verdict(arrival->socket, &envelope)) {
+        sley_socket_close(arrival->socket); /* the usher has gone, so its place is free */
         arrival->socket = -1;
         return false;
     }
-    const struct reply *reply = &envelope.reply;
     struct cmsghdr *rights = CMSG_FIRSTHDR(&envelope.header);
-    if (reply->status != SLEY_OK) {
-        arrival->status =
-            sley_fail(reply->status, "%.*s", (int)sizeof reply->message, reply->message);
+    if (envelope.verdict.status != SLEY_OK) {
+        arrival->status = envelope.verdict.status;
     } else if (rights && rights->cmsg_len == CMSG_LEN(sizeof(int))) {
         memcpy(&arrival->segment_fd, CMSG_DATA(rights), sizeof(int));
     } else {
@@ -132,33 +166,39 @@ static bool take_reply(struct arrival *arrival)
 static bool arrived(void *arg)
 {
     struct arrival *arrival = arg;
-    if (arrival->socket < 0 && knock(arrival))
+    arrival->status = arrival->visitor->poll(arrival->visitor->arg);
+    if (arrival->status != SLEY_OK || (arrival->socket < 0 && knock(arrival)))
         return true;
     return arrival->socket >= 0 && take_reply(arrival);
 }
 
-sley_status sley_rendezvous_arrive(int *socket, struct sley_segment **segment,
-                                   const struct sley_job *job, const struct sley_hello *hello,
-                                   int64_t timeout_us)
+static sley_status fail_unanswered(int connection)
 {
-    struct arrival arrival = {.job = job, .hello = hello, .socket = -1, .segment_fd = -1};
-    sley_status st = sley_wait(&(struct sley_wait){
-        .ready = arrived, .arg = &arrival, .patience = SLEY_WAIT_SLEEP, .timeout_us = timeout_us});
-    if (st == SLEY_OK) {
-        st = arrival.status;
-    } else {
-        struct ucred usher = {0};
-        getsockopt(arrival.socket, SOL_SOCKET, SO_PEERCRED, &usher, &(socklen_t){sizeof usher});
-        sley_fail(st, "start-up timed out: the rank that came first (pid %d) does not answer",
-                  (int)usher.pid);
-    }
+    struct ucred usher = {0};
+    if (getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &usher, &(socklen_t){sizeof usher}) != 0)
+        return sley_fail(SLEY_ETIMEDOUT, "start-up timed out: another process holds the job's "
+                                         "socket, and lets no rank in");
+    return sley_fail(SLEY_ETIMEDOUT,
+                     "start-up timed out: the rank that came first (pid %d) does not answer",
+                     (int)usher.pid);
+}
+
+sley_status sley_rendezvous_arrive(int *socket, struct sley_segment **segment,
+                                   const struct sley_visitor *visitor)
+{
+    struct arrival arrival = {.visitor = visitor, .socket = -1, .segment_fd = -1};
+    sley_status st = sley_wait(&(struct sley_wait){.ready = arrived,
+                                                   .arg = &arrival,
+                                                   .patience = SLEY_WAIT_SLEEP,
+                                                   .timeout_us = visitor->timeout_us});
+    st = st == SLEY_OK ? arrival.status : fail_unanswered(arrival.socket);
     *segment = NULL;
     if (st == SLEY_OK && arrival.segment_fd >= 0)
         st = sley_segment_adopt(segment, arrival.segment_fd);
     if (st == SLEY_OK)
         *socket = arrival.socket;
     else if (arrival.socket >= 0)
-        close(arrival.socket);
+        sley_rendezvous_hang_up(arrival.socket, st);
     return st;
 }
 
@@ -175,26 +215,18 @@ struct hall {
     struct guest guests[MAX_GUESTS];
 };
 
-/* Send the segment, or else the last error. A guest that has gone shows as a hang-up. */
-static sley_status send_reply(int connection, sley_status verdict, int segment_fd)
+/* A stranger is turned away, and the meeting goes on. */
+static sley_status check_request(const struct request *request, ssize_t bytes,
+                                 const struct sley_job *job)
 {
-    struct envelope envelope;
-    envelope_init(&envelope);
-    envelope.reply.status = verdict;
-    if (verdict == SLEY_OK) {
-        struct cmsghdr *rights = (struct cmsghdr *)envelope.control;
-        rights->cmsg_len = CMSG_LEN(sizeof(int));
-        rights->cmsg_level = SOL_SOCKET;
-        rights->cmsg_type = SCM_RIGHTS;
-        memcpy(CMSG_DATA(rights), &segment_fd, sizeof(int));
-    } else {
-        sley_append(envelope.reply.message, sizeof envelope.reply.message, "%s", sley_last_error());
-        envelope.header.msg_controllen = 0;
-    }
-    if (sendmsg(connection, &envelope.header, MSG_NOSIGNAL) < 0 && verdict == SLEY_OK &&
-        errno != EPIPE && errno != ECONNRESET)
-        return sley_fail_errno(errno, "start-up cannot send the shared memory");
-    return verdict;
+    const struct sley_hello *hello = &request->hello;
+    if (request->protocol != PROTOCOL || bytes != sizeof *request || hello->rank < 0 ||
+        hello->rank >= hello->size || hello->size > SLEY_MAX_RANKS)
+        return sley_fail(SLEY_EMISMATCH, "the job runs Sley %s, whose protocol is another",
+                         sley_version());
+    if (memcmp(request->token, job->token, sizeof request->token) != 0)
+        return sley_fail(SLEY_EMISMATCH, "the job's token is not this rank's");
+    return SLEY_OK;
 }
 
 /* Answer a guest that has spoken or hung up. Clears `stays` if it is to be shown out. */
@@ -202,27 +234,24 @@ static sley_status attend(const struct sley_usher *usher, int connection, struct
                           bool *stays)
 {
     *stays = false;
-    if (guest->rank >= 0)
-        return usher->hung_up(usher->arg, guest->rank);
+    if (guest->rank >= 0) {
+        struct envelope parting;
+        receive_verdict(connection, &parting);
+        usher->hung_up(usher->arg, guest->rank, parting.verdict.status != SLEY_OK);
+        return SLEY_OK;
+    }
     struct request request = {0};
     ssize_t got = recv(connection, &request, sizeof request, 0);
     if (got <= 0)
         return SLEY_OK;
-    /* A stranger is turned away, and the meeting goes on. */
-    sley_status stranger = SLEY_OK;
-    if (request.protocol != PROTOCOL || got != sizeof request)
-        stranger = sley_fail(SLEY_EMISMATCH, "the job runs Sley %s, whose protocol is another",
-                             sley_version());
-    else if (memcmp(request.token, usher->job->token, sizeof request.token) != 0)
-        stranger = sley_fail(SLEY_EMISMATCH, "the job's token is not this rank's");
-    if (stranger != SLEY_OK) {
-        send_reply(connection, stranger, -1);
+    sley_status verdict = check_request(&request, got, usher->job);
+    if (verdict == SLEY_OK)
+        verdict = usher->admit(usher->arg, &request.hello);
+    if (verdict == SLEY_EPENDING)
         return SLEY_OK;
-    }
-    *stays = true;
+    *stays = verdict == SLEY_OK;
     guest->rank = request.hello.rank;
-    return send_reply(connection, usher->admit(usher->arg, &request.hello),
-                      sley_segment_fd(usher->segment));
+    return send_verdict(connection, verdict, *stays ? sley_segment_fd(usher->segment) : -1);
 }
 
 static sley_status attend_all(struct hall *hall)
@@ -235,7 +264,7 @@ static sley_status attend_all(struct hall *hall)
         if (hall->sockets[i].revents)
             st = attend(hall->usher, hall->sockets[i].fd, guest, &stays);
         if (!stays) {
-            close(hall->sockets[i].fd);
+            sley_socket_close(hall->sockets[i].fd);
             hall->count--;
             hall->sockets[i] = hall->sockets[hall->count];
             *guest = hall->guests[hall->count];
@@ -247,13 +276,15 @@ static sley_status attend_all(struct hall *hall)
 static sley_status let_in(struct hall *hall, int listener)
 {
     while (hall->count < MAX_GUESTS) {
-        int connection = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+        int connection = sley_socket_accept(listener);
         if (connection < 0) {
-            bool later = errno == EAGAIN || errno == EINTR || errno == ECONNABORTED;
+            /* Descriptors come free as the ranks that are in hang up. */
+            bool later = errno == EAGAIN || errno == EINTR || errno == ECONNABORTED ||
+                         (errno == EMFILE && hall->count > 0);
             return later ? SLEY_OK : sley_fail_errno(errno, "start-up cannot accept a rank");
         }
         if (!same_user(connection)) {
-            close(connection);
+            sley_socket_close(connection);
             break;
         }
         hall->sockets[hall->count] = (struct pollfd){.fd = connection, .events = POLLIN};
@@ -265,19 +296,16 @@ static sley_status let_in(struct hall *hall, int listener)
 sley_status sley_rendezvous_serve(int listener, const struct sley_usher *usher)
 {
     struct hall hall = {.usher = usher};
-    bool done = false;
-    sley_status st = usher->poll(usher->arg, &done);
-    while (st == SLEY_OK && !done) {
+    sley_status st = SLEY_OK;
+    while (st == SLEY_OK && !usher->is_done(usher->arg)) {
         hall.sockets[hall.count] = (struct pollfd){.fd = listener, .events = POLLIN};
         if (poll(hall.sockets, hall.count + (hall.count < MAX_GUESTS), POLL_MS) >= 0)
             st = attend_all(&hall);
         if (st == SLEY_OK)
             st = let_in(&hall, listener);
-        if (st == SLEY_OK)
-            st = usher->poll(usher->arg, &done);
     }
-    close(listener);
+    sley_socket_close(listener);
     for (int i = 0; i < hall.count; i++)
-        close(hall.sockets[i].fd);
+        sley_socket_close(hall.sockets[i].fd);
     return st;
 }

@@ -14,27 +14,39 @@ struct sley_hello {
     int32_t transport;
 };
 
-/* Come to the meeting place. The usher gets the listening socket and a null segment. Any other
- * rank gets the segment and its connection, to close once it has settled in. SLEY_ETIMEDOUT comes
- * with a message. */
-sley_status sley_rendezvous_arrive(int *socket, struct sley_segment **segment,
-                                   const struct sley_job *job, const struct sley_hello *hello,
-                                   int64_t timeout_us);
-
-/* The usher's decisions. A failure of any of them ends the meeting. */
-struct sley_usher {
+struct sley_visitor {
     const struct sley_job *job;
-    struct sley_segment *segment;
-    /* Whether this rank may come in. It is told the error if not. */
-    sley_status (*admit)(void *arg, const struct sley_hello *hello);
-    /* An admitted rank has closed its connection: it has settled in, or died. */
-    sley_status (*hung_up)(void *arg, int rank);
-    /* Called after each event, and every few milliseconds. Sets `done` once all are in. */
-    sley_status (*poll)(void *arg, bool *done);
+    struct sley_hello hello;
+    int64_t timeout_us;
+    sley_status (*poll)(void *arg); /* called every few milliseconds; a failure ends the visit */
     void *arg;
 };
 
-/* Serve the listening socket until done, and close it. */
+/* Come to the meeting place. The usher gets the listening socket and a null segment. Any other
+ * rank gets the segment and its connection. SLEY_ETIMEDOUT comes with a message. */
+sley_status sley_rendezvous_arrive(int *socket, struct sley_segment **segment,
+                                   const struct sley_visitor *visitor);
+
+/* Close a connection once the rank has settled in. If `st` says that it could not, the usher is
+ * sent the last error. */
+void sley_rendezvous_hang_up(int connection, sley_status st);
+
+/* The usher's decisions. */
+struct sley_usher {
+    const struct sley_job *job;
+    struct sley_segment *segment;
+    /* Whether this rank, which is within its own size, may come in. It is told the error if not,
+     * except that SLEY_EPENDING has it come again. */
+    sley_status (*admit)(void *arg, const struct sley_hello *hello);
+    /* An admitted rank has closed its connection. If it `complained`, the last error is its own.
+     * Otherwise it has settled in, or died. */
+    void (*hung_up)(void *arg, int rank, bool complained);
+    /* Called after each event, and every few milliseconds. */
+    bool (*is_done)(void *arg);
+    void *arg;
+};
+
+/* Serve the listening socket until done, and close it. Fails only if the system refuses. */
 sley_status sley_rendezvous_serve(int listener, const struct sley_usher *usher);
 
 #endif

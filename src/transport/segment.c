@@ -203,3 +203,16 @@ void sley_segment_discard(struct sley_segment *segment, int64_t offset, int64_t 
 {
     fallocate(segment->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, bytes);
 }
+
+void sley_segment_discard_from(struct sley_segment *segment, int64_t offset)
+{
+    struct stat file;
+    if (fstat(segment->fd, &file) == 0 && file.st_size > offset)
+        sley_segment_discard(segment, offset, file.st_size - offset);
+}
+
+int64_t sley_segment_spent(const struct sley_segment *segment)
+{
+    struct stat file;
+    return fstat(segment->fd, &file) == 0 ? (int64_t)file.st_blocks * 512 : 0;
+}

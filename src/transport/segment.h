@@ -32,5 +32,9 @@ void sley_segment_unmap(struct sley_segment *segment, void *address);
  * SIGBUS later; and give it back. */
 sley_status sley_segment_reserve(struct sley_segment *segment, int64_t offset, int64_t bytes);
 void sley_segment_discard(struct sley_segment *segment, int64_t offset, int64_t bytes);
+void sley_segment_discard_from(struct sley_segment *segment, int64_t offset);
+
+/* The bytes that all the ranks together have spent. */
+int64_t sley_segment_spent(const struct sley_segment *segment);
 
 #endif

@@ -1,0 +1,24 @@
+/* The control plane's own collective: every rank shows one word to all the others. It needs no
+ * staging, so split and finalize spend no memory. */
+#ifndef SLEY_COMM_BALLOT_H
+#define SLEY_COMM_BALLOT_H
+
+#include <sley/core.h>
+
+#include <stdatomic.h>
+
+struct sley_call;
+
+/* A rank's latest two. It casts one only after all have cast the one before, and so have read the
+ * one before that. */
+struct sley_ballot_box {
+    struct sley_ballot {
+        _Atomic uint64_t flag;
+        uint64_t word;
+    } slots[2];
+};
+
+/* `words`, if not null, receives every rank's. */
+sley_status sley_ballot(const struct sley_call *call, uint64_t *words, uint64_t word);
+
+#endif

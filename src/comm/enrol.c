@@ -1,0 +1,84 @@
+#include "comm/enrol.h"
+
+#include "base/log.h"
+#include "comm/resources.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+sley_status sley_enrol_attach(sley_comm *comm, const struct sley_config *config)
+{
+    bool founder = !comm->segment;
+    int64_t bytes = sley_control_bytes(comm->size);
+    sley_status st = founder ? sley_segment_create(&comm->segment) : SLEY_OK;
+    void *block = NULL;
+    if (st == SLEY_OK)
+        st = sley_segment_map(comm->segment, &block, 0, bytes);
+    if (st != SLEY_OK)
+        return st;
+    if (founder)
+        st = sley_segment_reserve(comm->segment, 0, bytes);
+    if (founder && st == SLEY_OK)
+        st = sley_control_init(block, comm->size, config->transport);
+    if (st == SLEY_OK)
+        comm->control = block;
+    else
+        sley_segment_unmap(comm->segment, block);
+    return st;
+}
+
+static void wake_peer(void *arg, int peer)
+{
+    sley_bell_ring(&sley_comm_member(arg, peer)->bell);
+}
+
+/* What rank 0 decides for all. */
+static sley_status lead(struct sley_control *control, const struct sley_config *config)
+{
+    if (*config->name)
+        memcpy(control->name, config->name, sizeof control->name);
+    else
+        sley_append(control->name, sizeof control->name, "%016" PRIx64, control->job.name);
+    control->parent_hash = config->parent ? config->parent->control->job.name : 0;
+    return sley_tuning_read(&control->tuning, (int)control->size);
+}
+
+sley_status sley_enrol_settle(sley_comm *comm, const struct sley_config *config)
+{
+    struct sley_member *self = sley_comm_member(comm, comm->rank);
+    if (atomic_load(&self->state) == SLEY_MEMBER_ABSENT)
+        self->pid = getpid();
+    self->threads = config->threads;
+    self->cpus = config->cpus;
+    memcpy(self->buffers, config->buffers, sizeof self->buffers);
+    self->parent_rank = config->parent ? config->parent->rank : -1;
+    sley_status st = comm->rank == 0 ? lead(comm->control, config) : SLEY_OK;
+    if (st == SLEY_OK && config->watched)
+        st = sley_keeper_hold(&comm->resources->keeper, self);
+    if (st == SLEY_OK && config->transport == SLEY_TRANSPORT_TEST)
+        st = sley_delayed_open(&comm->transport, comm->rank, wake_peer, comm);
+    if (st != SLEY_OK)
+        return sley_comm_fail_here(comm);
+    atomic_store(&self->state, SLEY_MEMBER_PRESENT);
+    return SLEY_OK;
+}
+
+void sley_enrol_start(struct sley_control *control, const struct sley_config *config)
+{
+    /* The parent's other ranks still want their cores. */
+    control->crowded = config->parent && config->parent->control->crowded;
+    sley_control_share_cpus(control);
+    sley_config_agree(control);
+    atomic_store(&control->started, 1);
+    sley_bell_ring(&control->start_bell);
+}
+
+void sley_enrol_finish(sley_comm *comm)
+{
+    const struct sley_control *control = comm->control;
+    comm->patience = control->crowded ? SLEY_WAIT_YIELD : SLEY_WAIT_SPIN;
+    sley_log(SLEY_LOG_INFO, "rank %d of %d in %s: %s kernels, threads %d, %s", comm->rank,
+             comm->size, control->name, comm->family->name, control->members[comm->rank].threads,
+             control->crowded ? "sharing cores" : "a core for each");
+}

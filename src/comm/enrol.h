@@ -1,0 +1,19 @@
+/* The steps by which a handle becomes a member, however the ranks find each other. */
+#ifndef SLEY_COMM_ENROL_H
+#define SLEY_COMM_ENROL_H
+
+#include "comm/config.h"
+
+/* Map the control block of the handle's segment. A handle with no segment founds one. */
+sley_status sley_enrol_attach(sley_comm *comm, const struct sley_config *config);
+
+/* Fill in the rank's record, and mark it present. A failure becomes the communicator's. */
+sley_status sley_enrol_settle(sley_comm *comm, const struct sley_config *config);
+
+/* One rank calls this, once all are present. */
+void sley_enrol_start(struct sley_control *control, const struct sley_config *config);
+
+/* Every rank calls this, once it has started. */
+void sley_enrol_finish(sley_comm *comm);
+
+#endif
