@@ -37,7 +37,7 @@ struct block {
     int depth;
     int col, cols; /* within the span */
     struct sley_prefetch ahead;
-    int share; /* of `ahead`, for each call of the kernel */
+    int share; /* of `ahead`, for each call of a kernel or of the [K,N] packer */
 };
 
 /* Weights as a kernel takes them. */
@@ -129,8 +129,16 @@ static struct sley_prefetch whole_route(const struct sley_route *route, const ch
     return (struct sley_prefetch){base, route->offsets, route->offsets + route->count, 0};
 }
 
+static struct sley_prefetch take_share(struct block *block)
+{
+    struct sley_prefetch share = block->ahead;
+    block->ahead.next += sley_min(block->share, share.end - share.next);
+    share.end = block->ahead.next;
+    return share;
+}
+
 /* The weights for one step of columns, packed and widened if the plan says so. */
-static struct operand prepare_step(const struct span *span, const struct block *block, int col)
+static struct operand prepare_step(const struct span *span, struct block *block, int col)
 {
     const struct sley_gemm_weights *weights = span->tile->weights;
     const struct sley_plan *plan = &span->plan;
@@ -146,7 +154,8 @@ static struct operand prepare_step(const struct span *span, const struct block *
     if (plan->method == SLEY_METHOD_PACK) {
         if (col % UNIT == 0)
             sley_pack_unit(format, span->scratch->packed, stride, weights, block->k, block->depth,
-                           span->col + col);
+                           span->col + col,
+                           weights->stride_n == 1 ? take_share(block) : SLEY_NO_PREFETCH);
         w = span->scratch->packed + col % UNIT / SLEY_PANEL_COLUMNS * stride;
     }
     if (!plan->widen)
@@ -175,8 +184,6 @@ static void run_step(const struct span *span, struct block *block, int col)
         .w_stride = operand.stride,
         .start_stride = block->k == 0 ? 0 : out_stride,
         .out_stride = out_stride,
-        .next_w = block->ahead,
-        .next_out = span->out + col,
     };
     const int height = rows / plan->strips;
     const int taller = rows % plan->strips;
@@ -187,15 +194,13 @@ static void run_step(const struct span *span, struct block *block, int col)
             sley_stage_rows(&scratch->x, plan, row, strip.rows);
             strip.next_x = next_row > 0
                                ? whole_route(&scratch->x_route, scratch->x.source[next_row])
-                               : (struct sley_prefetch){0};
+                               : SLEY_NO_PREFETCH;
         }
         strip.x = &scratch->x.ready[row];
         strip.out = span->out + row * out_stride + col;
         strip.start = block->k == 0 ? scratch->bias + col : strip.out;
         strip.next_out = span->out + next_row * out_stride + col + (next_row > 0 ? 0 : plan->step);
-        strip.next_w.next = block->ahead.next;
-        block->ahead.next += sley_min(block->share, block->ahead.end - block->ahead.next);
-        strip.next_w.end = block->ahead.next;
+        strip.next_w = take_share(block);
         operand.kernel(&strip);
     }
 }
@@ -211,8 +216,10 @@ static void run_block(const struct span *span, struct block block)
         block.ahead.base = weights_at(span, next_k, row_ends ? 0 : block.col + block.cols);
     else
         block.ahead.end = block.ahead.next;
-    block.share =
-        (int)sley_div_up(route->count, sley_div_up(block.cols, plan->step) * plan->strips);
+    int64_t calls = sley_div_up(block.cols, plan->step) * plan->strips;
+    if (plan->method == SLEY_METHOD_PACK && span->tile->weights->stride_n == 1)
+        calls += sley_div_up(block.cols, UNIT);
+    block.share = (int)sley_div_up(route->count, calls);
 
     for (int col = block.col; col < block.col + block.cols; col += plan->step)
         run_step(span, &block, col);
@@ -250,13 +257,8 @@ void sley_gemm_run(const struct sley_family *family, const struct sley_gemm_tile
                        span.cols * sizeof(float));
             continue;
         }
-        /* Kernels that read in place take whole units. The unit that N ends in is always packed,
-         * however the columns are cut, so that its bits do not depend on the cut. */
-        int whole =
-            (int)sley_min(sley_round_up(span.cols, UNIT), (weights->n - span.col) / UNIT * UNIT);
-        span.plan = sley_plan_tile(span.kernels, tile, whole, whole == 0);
-        if (span.plan.method == SLEY_METHOD_SWEEP || span.plan.method == SLEY_METHOD_DOT)
-            span.cols = whole;
+        span.plan = sley_plan_span(span.kernels, tile, span.col, span.cols);
+        span.cols = span.plan.cols;
         run_span(&span);
     }
 }

@@ -14,9 +14,9 @@
 
 #define DEFINE_PACKERS(kn_name, nk_name, format)                                                   \
     static inline void kn_name(char *panels, int64_t panel_stride, const char *w, int64_t stride,  \
-                               int words)                                                          \
+                               int words, struct sley_prefetch *ahead)                             \
     {                                                                                              \
-        pack_kn(format, panels, panel_stride, w, stride, words);                                   \
+        pack_kn(format, panels, panel_stride, w, stride, words, ahead);                            \
     }                                                                                              \
     static inline void nk_name(char *panel, const char *w, int64_t stride, int lines)              \
     {                                                                                              \

@@ -52,13 +52,14 @@ struct sley_gemm_format {
     sley_strip_kernel *panel;
     /* `w` is [K,N] in place, `w_stride` a row; `cols` is whole units; x is fp32. */
     sley_strip_kernel *sweep;
-    /* `w` is [N,K] in place, `w_stride` a column; `cols` is a multiple of 16. A part of a line at
+    /* `w` is [N,K] in place, `w_stride` a column. A part of a line at
      * the end of the depth is read as the whole line that ends there. x has that form too, with
      * zeros where the lines overlap, and unless it is native it has been through `widen`. */
     sley_strip_kernel *dot;
 
     /* Pack `words` words of a unit's columns from [K,N], whose rows are `stride` bytes apart. */
-    void (*pack_kn)(char *panels, int64_t panel_stride, const char *w, int64_t stride, int words);
+    void (*pack_kn)(char *panels, int64_t panel_stride, const char *w, int64_t stride, int words,
+                    struct sley_prefetch *ahead);
     /* Pack `lines` lines of each of a panel's columns from [N,K]. */
     void (*pack_nk)(char *panel, const char *w, int64_t stride, int lines);
     /* Turn each line of a 16-bit panel into two lines of an fp32 one. */
@@ -66,7 +67,6 @@ struct sley_gemm_format {
     /* Turn lines of 16-bit values into fp32, in order. */
     void (*convert)(char *dst, const char *src, int lines);
 
-    int max_depth;  /* of a block of panels */
     int sweep_rows; /* the most rows for which reading in place beats packing, for [K,N] */
     int dot_rows;   /* and for [N,K] */
     int widen_rows; /* above this many, a panel is widened once rather than in every strip */

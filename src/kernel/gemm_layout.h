@@ -36,11 +36,14 @@ INLINE void pack_kn_word(enum format format, char *lines, int64_t panel_stride, 
 }
 
 INLINE void pack_kn(enum format format, char *panels, int64_t panel_stride, const char *w,
-                    int64_t stride, int words)
+                    int64_t stride, int words, struct sley_prefetch *ahead)
 {
     const int64_t word_stride = stride * (SLEY_WORD / element_bytes(format));
-    for (int64_t i = 0; i < words; i++)
+    sley_prefetch_spread(ahead, words);
+    for (int64_t i = 0; i < words; i++) {
+        sley_prefetch_step(ahead);
         pack_kn_word(format, panels + i * SLEY_LINE, panel_stride, w + i * word_stride, stride);
+    }
 }
 
 /* The inverse of load_part(): store a word of each of LANES columns. */

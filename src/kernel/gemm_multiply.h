@@ -275,15 +275,18 @@ INLINE void dot_strip(struct shape shape, struct sley_strip *strip)
 {
     const int bytes = strip->depth * element_bytes(shape.format);
     const int lines = bytes / SLEY_LINE;
-    const int gap = strip->cols / shape.vectors;
+    const int gap = (strip->cols + shape.vectors - 1) / shape.vectors;
     sley_prefetch_spread(&strip->next_w, gap * lines);
     for (int col = 0; col < gap; col++) {
         if (col % SLEY_LINE_WORDS == 0)
             for (int next = col + SLEY_LINE_WORDS; next < strip->cols + SLEY_LINE_WORDS;
                  next += gap)
                 prefetch_out(shape, strip->out + next, strip->out_stride, 1);
-        const struct operands from = operands_of(shape, strip->x, strip->w + col * strip->w_stride,
-                                                 1, gap * strip->w_stride);
+        struct operands from = operands_of(shape, strip->x, strip->w, 1, 0);
+        /* Sums past the last column repeat it, and land in the padding. */
+        UNROLL
+        for (int v = 0; v < shape.vectors; v++)
+            from.w[v] += sley_min(col + v * gap, strip->cols - 1) * strip->w_stride;
         floats sums[MAX_SUMS];
         UNROLL
         for (int i = 0; i < MAX_SUMS; i++)

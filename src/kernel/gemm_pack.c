@@ -44,7 +44,7 @@ static void pack_piece(const struct sley_gemm_format *format, char *panels, int6
         for (int64_t k = 0; k < piece.depth; k++)
             sley_gather(dense + k * row_bytes, piece.first + k * weights->stride_k * size,
                         weights->stride_n, piece.cols, size);
-        format->pack_kn(panels, panel_stride, dense, row_bytes, words);
+        format->pack_kn(panels, panel_stride, dense, row_bytes, words, &SLEY_NO_PREFETCH);
         return;
     }
     for (int64_t j = 0; j < piece.cols; j++)
@@ -58,7 +58,8 @@ static void pack_piece(const struct sley_gemm_format *format, char *panels, int6
 }
 
 void sley_pack_unit(const struct sley_gemm_format *format, char *panels, int64_t panel_stride,
-                    const struct sley_gemm_weights *weights, int64_t k, int64_t depth, int64_t col)
+                    const struct sley_gemm_weights *weights, int64_t k, int64_t depth, int64_t col,
+                    struct sley_prefetch ahead)
 {
     const int size = format->size;
     const int64_t k_bytes = weights->stride_k * size;
@@ -69,7 +70,7 @@ void sley_pack_unit(const struct sley_gemm_format *format, char *panels, int64_t
     int64_t words = 0; /* that come straight from the weights */
     if (cols == SLEY_GEMM_COLUMN_UNIT && weights->stride_n == 1) {
         words = depth * size / SLEY_WORD;
-        format->pack_kn(panels, panel_stride, first, k_bytes, (int)words);
+        format->pack_kn(panels, panel_stride, first, k_bytes, (int)words, &ahead);
     } else if (cols == SLEY_GEMM_COLUMN_UNIT && weights->stride_k == 1) {
         int lines = (int)(depth * size / SLEY_LINE);
         for (int64_t p = 0; p < SLEY_UNIT_PANELS; p++)
@@ -102,5 +103,5 @@ void sley_gemm_pack(const struct sley_family *family, void *dst,
         for (int64_t col = 0; col < weights->n; col += SLEY_GEMM_COLUMN_UNIT)
             sley_pack_unit(format, (char *)dst + sley_packed_offset(format, weights, k, col),
                            sley_stream_bytes(format, weights), weights, k,
-                           sley_min(band, weights->k - k), col);
+                           sley_min(band, weights->k - k), col, SLEY_NO_PREFETCH);
 }

@@ -31,9 +31,10 @@ static inline int64_t sley_packed_offset(const struct sley_gemm_format *format,
 }
 
 /* Pack `depth` rows from `k` of the unit that starts at column `col`. Columns past N and the rest
- * of the last word are zero. */
+ * of the last word are zero. `ahead` may be prefetched meanwhile. */
 void sley_pack_unit(const struct sley_gemm_format *format, char *panels, int64_t panel_stride,
-                    const struct sley_gemm_weights *weights, int64_t k, int64_t depth, int64_t col);
+                    const struct sley_gemm_weights *weights, int64_t k, int64_t depth, int64_t col,
+                    struct sley_prefetch ahead);
 
 /* Copy `count` elements of 2 or 4 bytes, which lie `stride` elements apart, side by side. */
 void sley_gather(char *dst, const char *src, int64_t stride, int64_t count, int size);

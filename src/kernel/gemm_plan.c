@@ -15,9 +15,7 @@ static enum sley_method choose_method(const struct sley_gemm_format *format,
     const struct sley_gemm_weights *weights = tile->weights;
     if (weights->packed)
         return SLEY_METHOD_PACKED;
-    if (ragged)
-        return SLEY_METHOD_PACK;
-    if (weights->stride_n == 1 && tile->rows <= format->sweep_rows)
+    if (weights->stride_n == 1 && !ragged && tile->rows <= format->sweep_rows)
         return SLEY_METHOD_SWEEP;
     if (weights->stride_k == 1 && tile->rows <= format->dot_rows &&
         weights->k * format->size >= SLEY_LINE)
@@ -70,11 +68,11 @@ static void plan_panels(struct sley_plan *plan, const struct sley_gemm_tile *til
 {
     const struct sley_gemm_format *format = plan->format;
     const struct sley_gemm_weights *weights = tile->weights;
-    int64_t limit = sley_min(format->max_depth, limits.x_depth);
+    int64_t limit = sley_min(SLEY_PLAN_MAX_WORDS * SLEY_WORD / limits.x_size, limits.x_depth);
     /* A deep block of [K,N] has short runs, and with the usual strides they crowd into a few cache
      * sets. Only many rows repay that, by passing over their sums less often. */
     if (!weights->packed && weights->stride_n == 1)
-        limit = sley_min(limit, tile->rows <= 48 ? 64 : 256);
+        limit = sley_min(limit, tile->rows <= 48 ? 192 : 384);
     plan->widen = format->widen && tile->rows > format->widen_rows;
     plan->depth = even_depth(format, weights->k, limit);
     /* A block of packed weights must be one run in each of their streams. */
@@ -83,14 +81,18 @@ static void plan_panels(struct sley_plan *plan, const struct sley_gemm_tile *til
                       : block_width(plan, SLEY_GEMM_COLUMN_UNIT);
 }
 
-struct sley_plan sley_plan_tile(const struct sley_gemm_kernels *kernels,
-                                const struct sley_gemm_tile *tile, int64_t cols, bool ragged)
+struct sley_plan sley_plan_span(const struct sley_gemm_kernels *kernels,
+                                const struct sley_gemm_tile *tile, int64_t col, int cols)
 {
+    /* The sweep cannot read a unit that N ends in, so that one is left to a plan of its own. */
+    const int64_t units = sley_min(sley_div_up(cols, SLEY_GEMM_COLUMN_UNIT),
+                                   (tile->weights->n - col) / SLEY_GEMM_COLUMN_UNIT);
     const struct sley_gemm_format *format = sley_gemm_format_of(kernels, tile->weights->dtype);
-    const enum sley_method method = choose_method(format, tile, ragged);
+    const enum sley_method method = choose_method(format, tile, units == 0);
     struct sley_plan plan = {
         .format = format,
         .method = method,
+        .cols = method == SLEY_METHOD_SWEEP ? (int)units * SLEY_GEMM_COLUMN_UNIT : cols,
         .convert_x = format->convert && (!format->native_x || method == SLEY_METHOD_SWEEP),
         .strips = (int)sley_div_up(tile->rows, kernels->strip_rows),
     };
@@ -103,7 +105,7 @@ struct sley_plan sley_plan_tile(const struct sley_gemm_kernels *kernels,
 
     if (method == SLEY_METHOD_SWEEP ||
         (method == SLEY_METHOD_DOT && sley_strip_streams(tile->rows, limits.vectors))) {
-        plan_streams(&plan, tile, cols, limits);
+        plan_streams(&plan, tile, plan.cols, limits);
     } else if (method == SLEY_METHOD_DOT) {
         plan_dot(&plan, tile, limits);
     } else {

@@ -18,6 +18,7 @@ enum sley_method {
 struct sley_plan {
     const struct sley_gemm_format *format;
     enum sley_method method;
+    int cols;       /* those asked for, except that the sweep takes whole units */
     bool widen;     /* panels are widened to fp32 before use */
     bool streams;   /* the kernel prefetches for itself, so a block needs no route */
     bool convert_x; /* the kernel takes x in fp32, and it is not */
@@ -27,9 +28,9 @@ struct sley_plan {
     int strips;     /* their heights differ by one at most */
 };
 
-/* Plan for `cols` columns of a tile whose K is not 0. With `ragged` they run past N, so they
- * cannot be read in place. Nothing that affects a result's bits depends on `cols`. */
-struct sley_plan sley_plan_tile(const struct sley_gemm_kernels *kernels,
-                                const struct sley_gemm_tile *tile, int64_t cols, bool ragged);
+/* Plan for `cols` columns, from column `col` of the weights, of a tile whose K is not 0. Nothing
+ * that affects an element's bits depends on where the tile's columns start or end. */
+struct sley_plan sley_plan_span(const struct sley_gemm_kernels *kernels,
+                                const struct sley_gemm_tile *tile, int64_t col, int cols);
 
 #endif

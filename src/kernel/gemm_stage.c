@@ -33,7 +33,8 @@ static void gather_transposed(char *dst, int64_t pitch, const struct sley_gemm_f
     _Alignas(SLEY_LINE) char lines[SLEY_GEMM_COLUMN_UNIT][SLEY_LINE];
     for (int64_t first = 0; first < tile->rows; first += SLEY_GEMM_COLUMN_UNIT) {
         int64_t rows = sley_min(SLEY_GEMM_COLUMN_UNIT, tile->rows - first);
-        sley_pack_unit(format, squares[0], sizeof squares[0], &x, k, depth, first);
+        sley_pack_unit(format, squares[0], sizeof squares[0], &x, k, depth, first,
+                       SLEY_NO_PREFETCH);
         for (int64_t row = 0; row < rows; row += SLEY_PANEL_COLUMNS)
             format->pack_nk(lines[row], squares[row / SLEY_PANEL_COLUMNS], SLEY_LINE, 1);
         for (int64_t row = 0; row < rows; row++)

@@ -25,6 +25,8 @@ struct sley_prefetch {
     int burst; /* offsets at each step */
 };
 
+#define SLEY_NO_PREFETCH ((struct sley_prefetch){0})
+
 /* Spread `stretch` evenly over `steps` calls of sley_prefetch_step(). */
 static inline void sley_prefetch_spread(struct sley_prefetch *stretch, int steps)
 {

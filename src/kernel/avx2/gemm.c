@@ -97,17 +97,22 @@ INLINE four_floats sum_lanes(const floats v[4])
 
 static const struct sley_gemm_format f32 = {
     F32_KERNELS,
-    .max_depth = 384,
     .sweep_rows = 6,
-    .dot_rows = 12,
+    .dot_rows = 30,
 };
 
 static const struct sley_gemm_format f16 = {
-    F16_KERNELS, .max_depth = 384, .sweep_rows = 6, .dot_rows = 12, .widen_rows = 18,
+    F16_KERNELS,
+    .sweep_rows = 6,
+    .dot_rows = 18,
+    .widen_rows = 18,
 };
 
 static const struct sley_gemm_format bf16 = {
-    BF16_KERNELS, .max_depth = 384, .sweep_rows = 6, .dot_rows = 12, .widen_rows = 48,
+    BF16_KERNELS,
+    .sweep_rows = 6,
+    .dot_rows = 30,
+    .widen_rows = 36,
 };
 
 const struct sley_gemm_kernels sley_gemm_avx2 = {

@@ -3,17 +3,22 @@
 
 const struct sley_gemm_format sley_gemm_avx512_f32 = {
     F32_KERNELS,
-    .max_depth = 384,
     .sweep_rows = 6,
-    .dot_rows = 12,
+    .dot_rows = 24,
 };
 
 const struct sley_gemm_format sley_gemm_avx512_f16 = {
-    F16_KERNELS, .max_depth = 384, .sweep_rows = 6, .dot_rows = 12, .widen_rows = 48,
+    F16_KERNELS,
+    .sweep_rows = 6,
+    .dot_rows = 24,
+    .widen_rows = 64,
 };
 
 static const struct sley_gemm_format bf16 = {
-    BF16_KERNELS, .max_depth = 384, .sweep_rows = 6, .dot_rows = 12, .widen_rows = 36,
+    BF16_KERNELS,
+    .sweep_rows = 6,
+    .dot_rows = 24,
+    .widen_rows = 36,
 };
 
 const struct sley_gemm_kernels sley_gemm_avx512 = {

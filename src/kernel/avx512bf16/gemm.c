@@ -8,8 +8,7 @@ DEFINE_STRIP_KERNEL(dot_bf16_pairs, DOT, BF16_PAIRS)
 
 static const struct sley_gemm_format bf16 = {
     BF16_SHARED_KERNELS,   .native_x = true, .panel = panel_bf16_pairs,
-    .dot = dot_bf16_pairs, .max_depth = 768, .sweep_rows = 4,
-    .dot_rows = 24,
+    .dot = dot_bf16_pairs, .sweep_rows = 4,  .dot_rows = 24,
 };
 
 const struct sley_gemm_kernels sley_gemm_avx512bf16 = {

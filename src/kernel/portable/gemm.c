@@ -3,6 +3,15 @@
 #define STRIP_ROWS 2
 #include "kernel/gemm_formats.h"
 
+typedef VECTOR(uint16_t) shorts;
+
+/* The listed elements of `a` followed by `b`. */
+#ifdef __clang__
+#define SHUFFLE(type, a, b, ...) (vec) __builtin_shufflevector((type)(a), (type)(b), __VA_ARGS__)
+#else
+#define SHUFFLE(type, a, b, ...) (vec) __builtin_shuffle((type)(a), (type)(b), (type){__VA_ARGS__})
+#endif
+
 INLINE int strip_vectors(int rows)
 {
     (void)rows;
@@ -22,31 +31,25 @@ INLINE vec load_splat(const void *address)
     return (vec){0} + word;
 }
 
-INLINE vec widen_u16(half_vec v)
+INLINE void zip_u16(vec out[2], vec a, vec b)
 {
-    return __builtin_convertvector(v, vec);
+    out[0] = SHUFFLE(shorts, a, b, 0, 8, 1, 9, 2, 10, 3, 11);
+    out[1] = SHUFFLE(shorts, a, b, 4, 12, 5, 13, 6, 14, 7, 15);
 }
 
 INLINE vec widen_bf16(half_vec v)
 {
-    return widen_u16(v) << 16;
+    vec words[2];
+    zip_u16(words, (vec){0}, (vec)(VECTOR(uint64_t)){(uint64_t)v, 0});
+    return words[0];
 }
 
+/* Moved into place, the bits make an fp32 that is 2^112 times too small, even if subnormal. */
 INLINE vec widen_f16(half_vec v)
 {
-    vec bits = widen_u16(v);
-    vec special = (vec)((bits & 0x7c00) == 0x7c00) & 0x7f800000;
-    return (vec)((floats)((bits & 0x8000) << 16 | (bits & 0x7fff) << 13 | special) * 0x1p112F);
-}
-
-typedef VECTOR(uint16_t) shorts;
-
-INLINE void zip_u16(vec out[2], vec a, vec b)
-{
-    shorts p = (shorts)a;
-    shorts q = (shorts)b;
-    out[0] = (vec)(shorts){p[0], q[0], p[1], q[1], p[2], q[2], p[3], q[3]};
-    out[1] = (vec)(shorts){p[4], q[4], p[5], q[5], p[6], q[6], p[7], q[7]};
+    vec bits = (vec)((VECTOR(int32_t))widen_bf16(v) >> 3) & 0x8fffe000;
+    vec infinite_or_nan = (vec)((bits & 0x0f800000) == 0x0f800000);
+    return (vec)((floats)(bits | (infinite_or_nan & 0x7f800000)) * 0x1p112F);
 }
 
 INLINE void unzip_u16(half_vec out[2], vec v)
@@ -57,9 +60,12 @@ INLINE void unzip_u16(half_vec out[2], vec v)
 
 INLINE void transpose(vec out[4], vec a, vec b, vec c, vec d)
 {
-    UNROLL
-    for (int i = 0; i < 4; i++)
-        out[i] = (vec){a[i], b[i], c[i], d[i]};
+    vec low_ab = SHUFFLE(vec, a, b, 0, 4, 1, 5), high_ab = SHUFFLE(vec, a, b, 2, 6, 3, 7);
+    vec low_cd = SHUFFLE(vec, c, d, 0, 4, 1, 5), high_cd = SHUFFLE(vec, c, d, 2, 6, 3, 7);
+    out[0] = SHUFFLE(vec, low_ab, low_cd, 0, 1, 4, 5);
+    out[1] = SHUFFLE(vec, low_ab, low_cd, 2, 3, 6, 7);
+    out[2] = SHUFFLE(vec, high_ab, high_cd, 0, 1, 4, 5);
+    out[3] = SHUFFLE(vec, high_ab, high_cd, 2, 3, 6, 7);
 }
 
 INLINE void load_transposed(vec out[LANES], const char *rows, int64_t stride)
@@ -77,17 +83,22 @@ INLINE four_floats sum_lanes(const floats v[4])
 
 static const struct sley_gemm_format f32 = {
     F32_KERNELS,
-    .max_depth = 256,
     .sweep_rows = 2,
     .dot_rows = 8,
 };
 
 static const struct sley_gemm_format f16 = {
-    F16_KERNELS, .max_depth = 256, .sweep_rows = 2, .dot_rows = 2, .widen_rows = 2,
+    F16_KERNELS,
+    .sweep_rows = 2,
+    .dot_rows = 2,
+    .widen_rows = 2,
 };
 
 static const struct sley_gemm_format bf16 = {
-    BF16_KERNELS, .max_depth = 256, .sweep_rows = 2, .dot_rows = 8, .widen_rows = 8,
+    BF16_KERNELS,
+    .sweep_rows = 2,
+    .dot_rows = 8,
+    .widen_rows = 8,
 };
 
 const struct sley_gemm_kernels sley_gemm_portable = {
