@@ -15,6 +15,14 @@
  * that to be a few per cent of the wait. */
 #define ALONE_YIELD_NS 2000000
 #define CROWDED_YIELD_NS 300000
+/* A yield that takes this long has fed a busy thread a whole time slice, which a sleeper would have
+ * cut short when woken. The thread then does without yields: briefly at first, in case it was
+ * chance, and for longer each time that it happens again at once. */
+#define COSTLY_YIELD_NS 1000000
+#define FIRST_BAN_NS 2000000
+#define LAST_BAN_NS 256000000
+/* A waiter that loses this much time was suspended, as by Ctrl-Z. */
+#define SUSPENDED_NS 500000000
 /* Sleeps between polls double from the first length to the last. The last bounds how late a death
  * is noticed, and what a long wait costs. */
 #define FIRST_SLEEP_NS 1000000
@@ -42,6 +50,12 @@ void sley_bell_wake(struct sley_bell *bell)
     syscall(SYS_futex, &bell->rings, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
 }
 
+static int64_t deadline_of(const struct sley_wait *wait)
+{
+    bool limited = wait->timeout_us > 0 && wait->timeout_us < (INT64_MAX - wait->started_ns) / 1000;
+    return limited ? wait->started_ns + wait->timeout_us * 1000 : INT64_MAX;
+}
+
 static bool spin_once(const struct sley_wait *wait)
 {
     for (int i = 0; i < SPINS_PER_CLOCK_READ; i++) {
@@ -52,17 +66,33 @@ static bool spin_once(const struct sley_wait *wait)
     return false;
 }
 
+/* Offer the core, unless that has lately proved costly. */
+static bool try_yield(int64_t now)
+{
+    static _Thread_local int64_t ban_ns, banned_until;
+    if (now < banned_until)
+        return false;
+    sched_yield();
+    int64_t after = sley_now_ns();
+    if (after - now > COSTLY_YIELD_NS) {
+        bool again = now - banned_until < sley_max(ban_ns, after - now);
+        ban_ns = again ? sley_min(4 * ban_ns, LAST_BAN_NS) : FIRST_BAN_NS;
+        banned_until = after + ban_ns;
+    }
+    return true;
+}
+
 /* Keep the core, or offer it, for as long as the wait's patience allows. */
-static bool stay_awake(const struct sley_wait *wait, int64_t now, int64_t deadline)
+static bool stay_awake(const struct sley_wait *wait, int64_t now)
 {
     if (wait->patience == SLEY_WAIT_SLEEP)
         return false;
     bool alone = wait->patience == SLEY_WAIT_SPIN;
     int64_t spin_until = alone ? now + SPIN_NS : now;
-    int64_t until = sley_min(deadline, now + (alone ? ALONE_YIELD_NS : CROWDED_YIELD_NS));
+    int64_t until = sley_min(deadline_of(wait), now + (alone ? ALONE_YIELD_NS : CROWDED_YIELD_NS));
     for (; now < until; now = sley_now_ns()) {
-        if (now >= spin_until)
-            sched_yield();
+        if (now >= spin_until && !try_yield(now))
+            return false;
         if (now < spin_until ? spin_once(wait) : wait->ready(wait->arg))
             return true;
     }
@@ -75,8 +105,8 @@ static void sleep_on(struct sley_bell *bell, uint32_t rings, int64_t ns)
     syscall(SYS_futex, &bell->rings, FUTEX_WAIT, rings, &length, NULL, 0);
 }
 
-static sley_status sleep_until_ready(const struct sley_wait *wait, struct sley_bell *bell,
-                                     int64_t deadline)
+/* `due` is when the waiter expected to be here. */
+static sley_status sleep_until_ready(struct sley_wait *wait, struct sley_bell *bell, int64_t due)
 {
     bool polls = wait->poll || !wait->bell;
     for (int64_t slice = FIRST_SLEEP_NS;; slice = sley_min(2 * slice, LAST_SLEEP_NS)) {
@@ -85,13 +115,18 @@ static sley_status sleep_until_ready(const struct sley_wait *wait, struct sley_b
         if (wait->ready(wait->arg))
             return SLEY_OK;
         sley_status st = wait->poll ? wait->poll(wait->arg) : SLEY_OK;
-        int64_t left = deadline - sley_now_ns();
+        int64_t now = sley_now_ns();
+        /* Its peers were probably suspended with it, so that time does not count against them. */
+        if (wait->poll && now - due > SUSPENDED_NS)
+            wait->started_ns += now - due;
+        int64_t left = deadline_of(wait) - now;
         if (st == SLEY_OK && left <= 0)
             st = SLEY_ETIMEDOUT;
         /* A peer may do its part and leave between the look at the condition and the poll. */
         if (st != SLEY_OK)
             return wait->ready(wait->arg) ? SLEY_OK : st;
-        sleep_on(bell, rings, polls ? sley_min(slice, left) : left);
+        due = now + (polls ? sley_min(slice, left) : left);
+        sleep_on(bell, rings, due - now);
     }
 }
 
@@ -102,15 +137,13 @@ sley_status sley_wait(struct sley_wait *wait)
     int64_t now = sley_now_ns();
     if (wait->started_ns == 0)
         wait->started_ns = now;
-    bool limited = wait->timeout_us > 0 && wait->timeout_us < (INT64_MAX - now) / 1000;
-    int64_t deadline = limited ? wait->started_ns + wait->timeout_us * 1000 : INT64_MAX;
-    if (stay_awake(wait, now, deadline))
+    if (stay_awake(wait, now))
         return SLEY_OK;
 
     struct sley_bell silent = {0};
     struct sley_bell *bell = wait->bell ? wait->bell : &silent;
     atomic_fetch_add(&bell->sleepers, 1);
-    sley_status st = sleep_until_ready(wait, bell, deadline);
+    sley_status st = sleep_until_ready(wait, bell, now);
     atomic_fetch_sub(&bell->sleepers, 1);
     return st;
 }

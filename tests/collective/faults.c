@@ -140,6 +140,48 @@ static void a_refusal_reaches_the_peers(void **state)
     run_processes(3, NULL, refuse, &(bool){false});
 }
 
+/* Rank 1 stops rank 0, which is waiting for it, for longer than rank 0's deadline. */
+static void suspend_the_waiter(sley_comm *comm, void *arg)
+{
+    pid_t *waiter = arg;
+    if (sley_comm_rank(comm) == 0)
+        *waiter = getpid();
+    CHECK_OK(sley_barrier(comm, 0, NULL));
+    if (sley_comm_rank(comm) == 1) {
+        sleep_seconds(0.1);
+        kill(*waiter, SIGSTOP);
+        sleep_seconds(1.5);
+        kill(*waiter, SIGCONT);
+        sleep_seconds(0.05);
+    }
+    CHECK_OK(sley_barrier(comm, 1500000, NULL));
+}
+
+static void time_spent_suspended_is_not_held_against_a_peer(void **state)
+{
+    (void)state;
+    run_processes(2, NULL, suspend_the_waiter, shared_zeroes(sizeof(pid_t)));
+}
+
+static void print_to_closed_streams(int rank, void *id)
+{
+    close(STDIN_FILENO);
+    close(STDOUT_FILENO);
+    sley_comm *comm = NULL;
+    CHECK_OK(sley_comm_init(&comm, id, rank, 2, NULL));
+    CHECK(write(STDIN_FILENO, "text", 4) < 0 && write(STDOUT_FILENO, "text", 4) < 0);
+    CHECK_OK(sum_floats(comm, 8));
+    sley_comm_destroy(comm);
+}
+
+static void shared_memory_never_becomes_a_standard_stream(void **state)
+{
+    (void)state;
+    sley_unique_id id;
+    CHECK_OK(sley_unique_id_create(&id));
+    fork_ranks(2, print_to_closed_streams, &id);
+}
+
 static double cpu_seconds(void)
 {
     struct rusage usage;
@@ -172,6 +214,8 @@ int main(void)
         cmocka_unit_test(a_rank_that_has_done_its_share_may_go),
         cmocka_unit_test(calls_that_differ_are_both_shown),
         cmocka_unit_test(a_refusal_reaches_the_peers),
+        cmocka_unit_test(time_spent_suspended_is_not_held_against_a_peer),
+        cmocka_unit_test(shared_memory_never_becomes_a_standard_stream),
         cmocka_unit_test(a_long_wait_sleeps),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
