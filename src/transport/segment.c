@@ -64,6 +64,15 @@ sley_status sley_segment_create(struct sley_segment **segment)
 
 sley_status sley_segment_adopt(struct sley_segment **segment, int fd)
 {
+    /* In a program started with a standard stream closed, printf() would write into it. */
+    if (fd <= STDERR_FILENO) {
+        int low = fd;
+        fd = fcntl(low, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+        int error = errno;
+        close(low);
+        if (fd < 0)
+            return sley_fail_errno(error, "cannot keep a descriptor for shared memory");
+    }
     struct stat file;
     if (fstat(fd, &file) != 0) {
         sley_status st = sley_fail_errno(errno, "cannot examine shared memory");
