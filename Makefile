@@ -19,7 +19,7 @@ demo: all
 	build/release/bin/sley demo
 
 install: all
-	cmake --install build/release --prefix "$(PREFIX)"
+	cmake --install build/release --prefix "$(patsubst ~/%,$(HOME)/%,$(PREFIX))"
 
 build-test build-asan build-tsan: build-%:
 	@scripts/setup build test

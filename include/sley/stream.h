@@ -39,7 +39,8 @@ SLEY_API sley_status sley_stream_wait(sley_stream *stream, int64_t timeout_us);
 SLEY_API sley_status sley_stream_test(sley_stream *stream);
 
 /* A host callback. If `cancelled`, it should only release what it holds, and its result is
- * ignored. To fail the stream, return sley_fail(). */
+ * ignored. To fail the stream, return sley_fail(). It must not use a communicator with the null
+ * stream, which would wait for operations queued behind the callback: see sley_comm_call(). */
 typedef sley_status sley_stream_fn(void *arg, bool cancelled);
 
 /* Call `fn` exactly once in stream order, on the stream's thread or on one that waits for the
