@@ -136,11 +136,15 @@ sley_status sley_config_read(struct sley_config *config, const sley_comm_options
     return take_options(config, &ours);
 }
 
+int64_t sley_config_usual_staging(int64_t threads)
+{
+    return sley_min(threads, MAX_STAGING_UNITS) * SLEY_STAGING_UNIT;
+}
+
 void sley_config_agree(struct sley_control *control)
 {
     const int64_t defaults[SLEY_BUFFER_COUNT] = {
-        [SLEY_BUFFER_STAGING] =
-            sley_min(control->most_threads, MAX_STAGING_UNITS) * SLEY_STAGING_UNIT,
+        [SLEY_BUFFER_STAGING] = sley_config_usual_staging(control->most_threads),
     };
     for (int id = 0; id < SLEY_BUFFER_COUNT; id++) {
         int64_t smallest = INT64_MAX;

@@ -20,6 +20,9 @@ struct sley_config {
 sley_status sley_config_read(struct sley_config *config, const sley_comm_options *options,
                              sley_comm *parent);
 
+/* The slot of staging when nobody asks for a size, and the busiest rank has `threads`. */
+int64_t sley_config_usual_staging(int64_t threads);
+
 /* Once all are present: settle the buffer sizes, from every member's wishes. */
 void sley_config_agree(struct sley_control *control);
 

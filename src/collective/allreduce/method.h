@@ -11,7 +11,8 @@ struct sley_load {
     double ranks, chunks;
     double widening; /* bytes of partial sum for a byte of message */
     double copy;     /* to move a byte within a core's own caches */
-    double peer;     /* to take a byte from another core, or to overwrite one that it holds */
+    double peer;     /* to take a byte from another core */
+    double reclaim;  /* to overwrite a byte of which another core still has a copy */
 };
 
 struct sley_cost {

@@ -22,7 +22,7 @@ static sley_status run_one_shot(const struct sley_run *run)
 
 static struct sley_cost cost(const struct sley_load *load)
 {
-    double each = load->ranks * load->peer + load->copy;
+    double each = load->reclaim + (load->ranks - 1) * load->peer + load->copy;
     return (struct sley_cost){load->chunks, load->chunks * (load->ranks - 1), each, each};
 }
 

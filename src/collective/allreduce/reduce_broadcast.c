@@ -41,8 +41,8 @@ static sley_status run_reduce_broadcast(const struct sley_run *run)
 
 static struct sley_cost cost(const struct sley_load *load)
 {
-    double root = load->ranks * load->peer + load->copy;
-    double mean = (root + 2 * (load->ranks - 1) * load->peer) / load->ranks;
+    double root = (load->ranks - 1) * load->peer + load->reclaim + load->copy;
+    double mean = (root + (load->ranks - 1) * (load->reclaim + load->peer)) / load->ranks;
     return (struct sley_cost){load->chunks + 1, load->chunks * (load->ranks - 1), root, mean};
 }
 

@@ -79,7 +79,7 @@ static struct sley_cost cost(const struct sley_load *load)
 {
     double turns = 2 * (load->ranks - 1) * load->chunks;
     double others = (load->ranks - 1) / load->ranks;
-    double each = (load->widening + 1) * (2 * others * load->peer + load->copy);
+    double each = (load->widening + 1) * (others * (load->reclaim + load->peer) + load->copy);
     return (struct sley_cost){turns, 2 * turns, each, each};
 }
 

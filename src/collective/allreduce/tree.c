@@ -66,7 +66,7 @@ static sley_status run_tree(const struct sley_run *run)
 static struct sley_cost cost(const struct sley_load *load)
 {
     double depth = ilogb(load->ranks - 1) + 1;
-    double level = (load->widening + 1) * (2 * load->peer + load->copy);
+    double level = (load->widening + 1) * (load->reclaim + load->peer + load->copy);
     double trips = (load->chunks + 1) / 2;
     return (struct sley_cost){2 * depth * trips, load->chunks * depth,
                               depth * level * trips / load->chunks, level};

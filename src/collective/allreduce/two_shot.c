@@ -56,6 +56,6 @@ sley_status sley_two_shot_gather(const struct sley_run *run, const struct sley_c
 struct sley_cost sley_two_shot_cost(const struct sley_load *load)
 {
     double others = (load->ranks - 1) / load->ranks;
-    double each = (1 + 2 * others) * load->peer + load->copy / load->ranks;
+    double each = load->reclaim + 2 * others * load->peer + load->copy / load->ranks;
     return (struct sley_cost){load->chunks + 1, 2 * load->chunks * (load->ranks - 1), each, each};
 }

@@ -124,8 +124,10 @@ static void reduce_block(const struct work *work, int64_t offset, int64_t bytes)
 static void reduce_range(void *arg, int64_t first, int64_t bytes)
 {
     const struct work *work = arg;
-    for (int64_t done = 0; done < bytes; done += BLOCK_BYTES)
-        reduce_block(work, work->start + first + done, sley_min(BLOCK_BYTES, bytes - done));
+    bool hands_out = !work->by_get && (work->run->streaming || work->run->ranks > 2);
+    int64_t block = hands_out ? BLOCK_BYTES : bytes;
+    for (int64_t done = 0; done < bytes; done += block)
+        reduce_block(work, work->start + first + done, sley_min(block, bytes - done));
     if (work->run->streaming)
         sley_bypass_fence();
 }
@@ -216,6 +218,6 @@ sley_status sley_run_in_windows(const struct sley_run *run, bool by_get, bool *d
 struct sley_cost sley_windows_cost(const struct sley_load *load)
 {
     double others = (load->ranks - 1) / load->ranks;
-    double each = 2 * others * load->peer + load->copy / load->ranks;
+    double each = others * load->peer + load->copy;
     return (struct sley_cost){2, 2 * (load->ranks - 1), each, each};
 }

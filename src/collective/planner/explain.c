@@ -4,7 +4,7 @@
 #include "base/fpmode.h"
 #include "base/options.h"
 #include "base/settings.h"
-#include "onesided/exchange.h"
+#include "comm/config.h"
 
 #include <inttypes.h>
 
@@ -50,7 +50,9 @@ static struct sley_model foresee(sley_query *query, const struct sley_profile *p
                                .threads = (int)query->threads,
                                .cpus = (int)usable,
                                .crowded = query->ranks * query->threads > usable,
-                               .staging_bytes = query->threads * SLEY_EXCHANGE_UNIT};
+                               .staging_bytes = sley_setting_number(SLEY_SETTING_STAGING_BYTES)};
+    if (model.staging_bytes == 0)
+        model.staging_bytes = sley_config_usual_staging(query->threads);
     sley_model_fit(
         &model, sley_model_needs_caches(query) ? sley_caches_find(&cpus.mask) : SLEY_USUAL_CACHES,
         profile);

@@ -10,25 +10,32 @@
 /* A rank's flag reads overlap, so each costs this much of a whole transfer. */
 #define FLAG_SHARE 0.25
 
-/* The slots of a pipeline and the buffers' own lines must stay in a core's cache together. */
-#define CHUNKS_IN_CACHE 8
+/* Taking a line back from its readers costs about this many reads of it. */
+#define RECLAIM_IN_READS 3
+
+/* A pipeline's slots must stay in a core's cache, and all ranks' in the shared one, with room to
+ * spare for the buffers' own lines. */
+#define CHUNKS_IN_CORE_CACHE 4
+#define CHUNKS_IN_SHARED_CACHE 8
+#define LEAST_CHUNK_KIB 32
 
 void sley_model_fit(struct sley_model *model, struct sley_caches caches,
                     const struct sley_profile *profile)
 {
     static const int64_t usual[][SLEY_FIGURES] = {
-        [SLEY_DISTANCE_CACHE] = {100, 2000, 40000, 20000, 12000},
-        [SLEY_DISTANCE_PACKAGE] = {200, 2000, 40000, 10000, 12000},
-        [SLEY_DISTANCE_MACHINE] = {350, 2000, 40000, 6000, 9000},
+        [SLEY_DISTANCE_CACHE] = {80, 3000, 40000, 20000, 12000},
+        [SLEY_DISTANCE_PACKAGE] = {200, 3000, 40000, 10000, 12000},
+        [SLEY_DISTANCE_MACHINE] = {350, 3000, 40000, 6000, 9000},
     };
     model->caches = caches;
     for (int i = 0; i < SLEY_FIGURES; i++)
         model->figures[i] = profile->figures[i] ? profile->figures[i] : usual[caches.distance][i];
 }
 
+/* Whether the inputs and outputs of all ranks do. */
 static bool outgrows_caches(const struct sley_model *model, int64_t bytes)
 {
-    return bytes >= INT64_C(1024) * model->caches.shared_kib / model->ranks;
+    return 2 * bytes > INT64_C(1024) * model->caches.shared_kib / model->ranks;
 }
 
 static int64_t protocol_for(const struct sley_model *model, const struct sley_method *method,
@@ -53,11 +60,11 @@ static int64_t chunk_for(const struct sley_model *model, const struct sley_metho
     int64_t most = sley_max(method->spreads ? room : room / model->ranks, SLEY_LINE);
     if (choice->chunk_bytes > 0)
         return sley_min(choice->chunk_bytes, most);
-    /* Ranks that share cores pay for every step with a turn of the scheduler. */
-    if (model->crowded)
-        return most;
-    return sley_min(most,
-                    INT64_C(1024) * model->caches.core_kib / CHUNKS_IN_CACHE * choice->channels);
+    int64_t kib = model->caches.shared_kib / (CHUNKS_IN_SHARED_CACHE * model->ranks);
+    /* Ranks that take turns empty each other's own caches anyway, and each step costs a turn. */
+    if (!model->crowded)
+        kib = sley_min(kib, model->caches.core_kib / CHUNKS_IN_CORE_CACHE * choice->channels);
+    return sley_min(most, 1024 * sley_max(kib, LEAST_CHUNK_KIB * choice->channels));
 }
 
 void sley_model_complete(const struct sley_model *model, sley_choice *choice,
@@ -82,6 +89,7 @@ double sley_model_time(const struct sley_model *model, const sley_choice *choice
                              .widening = sley_method_widening(method, (sley_dtype)query->dtype),
                              .copy = 1e3 / (double)figures[SLEY_FIGURE_COPY_MB_S],
                              .peer = 1e3 / (double)figures[SLEY_FIGURE_PEER_MB_S]};
+    load.reclaim = RECLAIM_IN_READS * load.peer;
     struct sley_cost cost = in_windows ? sley_windows_cost(&load) : method->cost(&load);
 
     /* Data outside its flag's line is a second transfer, which cannot start before the first. */

@@ -1,12 +1,9 @@
 #include "collective/planner/planner.h"
 
 #include "base/fpmode.h"
-#include "base/memory.h"
 #include "base/options.h"
 #include "collective/planner/decide.h"
-#include "onesided/exchange.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #define MEMO_BITS 6
@@ -30,26 +27,29 @@ struct planner {
 static void planner_destroy(struct sley_part *part)
 {
     sley_judge_close(&((struct planner *)part)->judge);
-    free(part);
 }
 
 static sley_status planner_create(struct sley_part **part, sley_comm *comm)
 {
-    struct planner *planner = sley_alloc(sizeof *planner, "the planner");
-    if (!planner)
-        return SLEY_ENOMEM;
-    sley_status st = sley_judge_open(&planner->judge, &comm->control->tuning);
-    if (st != SLEY_OK) {
-        free(planner);
+    struct sley_judge judge = {0};
+    sley_status st = sley_judge_open(&judge, &comm->control->tuning);
+    if (st != SLEY_OK)
         return st;
+    struct planner *planner =
+        sley_part_alloc(comm, SLEY_PART_PLANNER, sizeof *planner, "the planner");
+    if (!planner) {
+        sley_judge_close(&judge);
+        return SLEY_ENOMEM;
     }
+    planner->judge = judge;
     for (int r = 0; r < comm->size; r++)
         CPU_OR(&planner->cpus, &planner->cpus, &sley_comm_member(comm, r)->cpus.mask);
     planner->judge.model = (struct sley_model){
         .ranks = comm->size,
         .threads = comm->control->most_threads,
         .cpus = (int)sley_min(CPU_COUNT(&planner->cpus), sley_comm_member(comm, 0)->cpus.quota),
-        .crowded = comm->control->crowded};
+        .crowded = comm->control->crowded,
+        .staging_bytes = comm->control->buffers[SLEY_BUFFER_STAGING]};
     planner->part.destroy = planner_destroy;
     *part = &planner->part;
     return SLEY_OK;
@@ -67,21 +67,16 @@ static sley_status planner_get(sley_comm *comm, struct planner **planner)
 static __attribute__((noinline)) sley_status plan_afresh(sley_comm *comm, struct planner *planner,
                                                          struct memo *memo, struct memo call)
 {
-    struct sley_exchange *exchange = NULL;
-    sley_status st = sley_exchange_get(comm, &exchange, false);
-    if (st != SLEY_OK)
-        return st;
     struct sley_model *model = &planner->judge.model;
     sley_query query = {sizeof query,        model->ranks, model->threads,
                         (int64_t)call.count, call.dtype,   call.op};
-    model->staging_bytes = exchange->capacity;
     sley_model_fit(model,
                    sley_model_needs_caches(&query) ? sley_caches_agree(comm, &planner->cpus)
                                                    : SLEY_USUAL_CACHES,
                    &comm->control->tuning.profile);
     struct sley_decision decision;
-    st = sley_decide(&planner->judge, &decision, &query,
-                     planner->is_forced ? &planner->forced : NULL);
+    sley_status st = sley_decide(&planner->judge, &decision, &query,
+                                 planner->is_forced ? &planner->forced : NULL);
     if (st == SLEY_OK)
         *memo = (struct memo){call.count, call.dtype, call.op, decision.choice};
     return st;
