@@ -35,6 +35,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   set(instruction_sets avx2 avx512 avx512bf16)
 endif()
 
+if(SLEY_SANITIZE)
+  add_compile_definitions(SLEY_SANITIZED)
+endif()
+
 sley_objects(sley_kernel ${common_sources})
 set(vector_sources "")
 foreach(isa IN LISTS instruction_sets)

@@ -9,6 +9,11 @@
 /* The longest run of a column in one of its blocks. */
 #define DOT_COLUMN_BYTES 4096
 
+/* A deep block of [K,N] has short runs, which the usual strides crowd into a few cache sets. Only
+ * more than a few rows repay twice the depth, by passing over their sums less often. */
+#define KN_DEPTH 192
+#define KN_FEW_ROWS 48
+
 static enum sley_method choose_method(const struct sley_gemm_format *format,
                                       const struct sley_gemm_tile *tile, bool ragged)
 {
@@ -69,10 +74,8 @@ static void plan_panels(struct sley_plan *plan, const struct sley_gemm_tile *til
     const struct sley_gemm_format *format = plan->format;
     const struct sley_gemm_weights *weights = tile->weights;
     int64_t limit = sley_min(SLEY_PLAN_MAX_WORDS * SLEY_WORD / limits.x_size, limits.x_depth);
-    /* A deep block of [K,N] has short runs, and with the usual strides they crowd into a few cache
-     * sets. Only many rows repay that, by passing over their sums less often. */
     if (!weights->packed && weights->stride_n == 1)
-        limit = sley_min(limit, tile->rows <= 48 ? 192 : 384);
+        limit = sley_min(limit, tile->rows <= KN_FEW_ROWS ? KN_DEPTH : 2 * KN_DEPTH);
     plan->widen = format->widen && tile->rows > format->widen_rows;
     plan->depth = even_depth(format, weights->k, limit);
     /* A block of packed weights must be one run in each of their streams. */
@@ -100,7 +103,8 @@ struct sley_plan sley_plan_span(const struct sley_gemm_kernels *kernels,
         .vectors = kernels->strip_vectors((int)(tile->rows / plan.strips)),
         .x_size = plan.convert_x ? (int)sizeof(float) : format->size,
     };
-    limits.x_depth = kernels->x_block_bytes / (tile->rows * limits.x_size);
+    limits.x_depth =
+        sley_min(kernels->x_block_bytes, SLEY_PLAN_MAX_X_BYTES) / (tile->rows * limits.x_size);
     const int panel_cols = limits.vectors * kernels->lanes;
 
     if (method == SLEY_METHOD_SWEEP ||

@@ -9,8 +9,8 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "k is the low half of a word");
 
-/* Emulated instructions are long, and a copy for each shape would take minutes to compile. */
-#ifdef SLEY_EMULATED
+/* Emulated or instrumented code is long, and a copy for each shape takes minutes to compile. */
+#if defined(SLEY_EMULATED) || defined(SLEY_SANITIZED)
 #define INLINE static inline
 #define UNROLL
 #else

@@ -10,7 +10,7 @@
 #include "kernel/gemm_vector.h"
 #include "kernel/x86.h"
 
-/* Half of the smallest level 2 cache that these CPUs have, less room for two blocks of weights. */
+/* A third of the level 2 cache of most of these CPUs. Weights and sums pass through the rest. */
 #define X_BLOCK_BYTES (320 << 10)
 
 /* Both families take these from the plain one. */
