@@ -29,6 +29,65 @@ typedef enum sley_op {
 SLEY_API sley_status sley_allreduce(sley_comm *comm, void *dst, const void *src, size_t count,
                                     sley_dtype dtype, sley_op op, sley_stream *stream);
 
+/* The same, with the result on `root` alone. The other ranks' `dst` is not used, and may be null.
+ */
+SLEY_API sley_status sley_reduce(sley_comm *comm, void *dst, const void *src, size_t count,
+                                 sley_dtype dtype, sley_op op, int root, sley_stream *stream);
+
+/* Copy `count` elements from the `src` of `root` to every rank's `dst`. The other ranks' `src` is
+ * not used, and may be null. In place: `dst` is `src`. */
+SLEY_API sley_status sley_broadcast(sley_comm *comm, void *dst, const void *src, size_t count,
+                                    sley_dtype dtype, int root, sley_stream *stream);
+
+/* In the calls below, a buffer with a block for each rank holds them in rank order, and `count` is
+ * the length of one block. `dst` and `src` are disjoint unless the call is in place, as each
+ * describes; each rank chooses that for itself.
+ *
+ * The v forms take an array with a count for each rank, and one with each block's offset in
+ * elements; if that is null the blocks are packed. The arrays are read before the call returns.
+ * Counts that disagree between ranks give all of them SLEY_EMISMATCH, and no `dst` is written. */
+
+/* Block r of every rank's `dst` becomes the `src` of rank r. In place: `src` is the caller's block
+ * of `dst`. */
+SLEY_API sley_status sley_allgather(sley_comm *comm, void *dst, const void *src, size_t count,
+                                    sley_dtype dtype, sley_stream *stream);
+
+/* Rank r gives `counts[r]` elements. All ranks pass the same counts, and offsets of their own. */
+SLEY_API sley_status sley_allgatherv(sley_comm *comm, void *dst, const void *src,
+                                     const size_t *counts, const size_t *dst_offsets,
+                                     sley_dtype dtype, sley_stream *stream);
+
+/* The `dst` of rank r becomes the reduction of block r of every rank's `src`, with the bits that
+ * sley_allreduce() gives. In place: `dst` is the caller's block of `src`. */
+SLEY_API sley_status sley_reduce_scatter(sley_comm *comm, void *dst, const void *src, size_t count,
+                                         sley_dtype dtype, sley_op op, sley_stream *stream);
+
+/* Rank r gets `counts[r]` elements. All ranks pass the same counts, and offsets of their own. */
+SLEY_API sley_status sley_reduce_scatterv(sley_comm *comm, void *dst, const void *src,
+                                          const size_t *counts, const size_t *src_offsets,
+                                          sley_dtype dtype, sley_op op, sley_stream *stream);
+
+/* Block r of the `dst` of rank q becomes block q of the `src` of rank r. In place: `dst` is `src`.
+ */
+SLEY_API sley_status sley_alltoall(sley_comm *comm, void *dst, const void *src, size_t count,
+                                   sley_dtype dtype, sley_stream *stream);
+
+/* `src_counts[q]` on rank r must equal `dst_counts[r]` on rank q. In place: the block from a rank
+ * has the same address and count as the block for it. */
+SLEY_API sley_status sley_alltoallv(sley_comm *comm, void *dst, const size_t *dst_counts,
+                                    const size_t *dst_offsets, const void *src,
+                                    const size_t *src_counts, const size_t *src_offsets,
+                                    sley_dtype dtype, sley_stream *stream);
+
+/* sley_allgather(), with the result on `root` alone. The other ranks' `dst` may be null. */
+SLEY_API sley_status sley_gather(sley_comm *comm, void *dst, const void *src, size_t count,
+                                 sley_dtype dtype, int root, sley_stream *stream);
+
+/* The `dst` of rank r becomes block r of the `src` of `root`. The other ranks' `src` may be null.
+ * In place: the root's `dst` is its own block of `src`. */
+SLEY_API sley_status sley_scatter(sley_comm *comm, void *dst, const void *src, size_t count,
+                                  sley_dtype dtype, int root, sley_stream *stream);
+
 /* Complete once every rank has reached it. What a rank put or stored in a window before the
  * barrier is visible to all after it.
  *

@@ -1,3 +1,14 @@
-sley_objects(sley_collective barrier.c channels.c)
+sley_objects(sley_collective
+    allgather.c
+    alltoall.c
+    barrier.c
+    channels.c
+    flow.c
+    flow_check.c
+    job.c
+    reduce.c
+    reduce_scatter.c
+    rooted.c
+)
 add_subdirectory(allreduce)
 add_subdirectory(planner)

@@ -69,15 +69,61 @@ static void describe_refusal(char *text, size_t size, const struct sley_flight *
         sley_append(text, size, "(refused)");
 }
 
-static void describe_arguments(char *text, size_t size, const struct sley_stamp *stamp)
+/* Which members of a stamp describe a call that moves elements. */
+enum {
+    HAS_COUNT = 1,
+    HAS_COUNTS = 2,
+    HAS_TYPE = 4,
+    HAS_OP = 8,
+    HAS_ROOT = 16
+};
+
+static const struct {
+    const char *name;
+    unsigned members;
+} kinds[] = {
+    {"a call that is no longer on record", 0},
+    [SLEY_CALL_BARRIER] = {"barrier", 0},
+    [SLEY_CALL_ALLREDUCE] = {"allreduce", HAS_COUNT | HAS_OP},
+    [SLEY_CALL_GMM_ALLREDUCE] = {"gmm_allreduce", 0},
+    [SLEY_CALL_WINDOW_CREATE] = {"window_create", 0},
+    [SLEY_CALL_WINDOW_DESTROY] = {"window_destroy", 0},
+    [SLEY_CALL_SPLIT] = {"split", 0},
+    [SLEY_CALL_DUPLICATE] = {"duplicate", 0},
+    [SLEY_CALL_FINALIZE] = {"finalize", 0},
+    [SLEY_CALL_REDUCE] = {"reduce", HAS_COUNT | HAS_OP | HAS_ROOT},
+    [SLEY_CALL_BROADCAST] = {"broadcast", HAS_COUNT | HAS_ROOT},
+    [SLEY_CALL_ALLGATHER] = {"allgather", HAS_COUNT},
+    [SLEY_CALL_ALLGATHERV] = {"allgatherv", HAS_COUNT | HAS_COUNTS},
+    [SLEY_CALL_REDUCE_SCATTER] = {"reduce_scatter", HAS_COUNT | HAS_OP},
+    [SLEY_CALL_REDUCE_SCATTERV] = {"reduce_scatterv", HAS_COUNT | HAS_COUNTS | HAS_OP},
+    [SLEY_CALL_ALLTOALL] = {"alltoall", HAS_COUNT},
+    [SLEY_CALL_ALLTOALLV] = {"alltoallv", HAS_TYPE},
+    [SLEY_CALL_GATHER] = {"gather", HAS_COUNT | HAS_ROOT},
+    [SLEY_CALL_SCATTER] = {"scatter", HAS_COUNT | HAS_ROOT},
+};
+
+static void describe_elements(char *text, size_t size, const struct sley_stamp *stamp)
 {
     static const char *const ops[] = {
         [SLEY_SUM] = "sum", [SLEY_PROD] = "product", [SLEY_MIN] = "min", [SLEY_MAX] = "max"};
+    unsigned members = kinds[stamp->kind].members;
+    sley_append(text, size, "(");
+    if (members & HAS_COUNT)
+        sley_append(text, size, "%" PRIu64 " x ", stamp->count);
+    sley_append(text, size, "%s", sley_dtype_name(stamp->dtype));
+    if (members & HAS_COUNTS)
+        sley_append(text, size, " in all, hash of the counts %08" PRIx32, (uint32_t)stamp->detail);
+    if (members & HAS_OP)
+        sley_append(text, size, ", %s", ops[stamp->op % SLEY_COUNT(ops)]);
+    if (members & HAS_ROOT)
+        sley_append(text, size, ", root %" PRId32, stamp->root);
+    sley_append(text, size, ")");
+}
+
+static void describe_arguments(char *text, size_t size, const struct sley_stamp *stamp)
+{
     switch (stamp->kind) {
-    case SLEY_CALL_ALLREDUCE:
-        sley_append(text, size, "(%" PRIu64 " x %s, %s)", stamp->count,
-                    sley_dtype_name(stamp->dtype), ops[stamp->op % SLEY_COUNT(ops)]);
-        break;
     case SLEY_CALL_GMM_ALLREDUCE:
         sley_append(text, size,
                     "(groups %u, rows %" PRIu64 ", first N %" PRIu64 ", %s to %s, hash of the "
@@ -91,6 +137,8 @@ static void describe_arguments(char *text, size_t size, const struct sley_stamp 
                     stamp->count);
         break;
     default:
+        if (kinds[stamp->kind].members != 0)
+            describe_elements(text, size, stamp);
         break;
     }
 }
@@ -98,21 +146,10 @@ static void describe_arguments(char *text, size_t size, const struct sley_stamp 
 void sley_flight_describe(char *text, size_t size, const struct sley_flight *flight,
                           uint64_t number)
 {
-    static const char *const kinds[] = {
-        "a call that is no longer on record",
-        [SLEY_CALL_BARRIER] = "barrier",
-        [SLEY_CALL_ALLREDUCE] = "allreduce",
-        [SLEY_CALL_GMM_ALLREDUCE] = "gmm_allreduce",
-        [SLEY_CALL_WINDOW_CREATE] = "window_create",
-        [SLEY_CALL_WINDOW_DESTROY] = "window_destroy",
-        [SLEY_CALL_SPLIT] = "split",
-        [SLEY_CALL_DUPLICATE] = "duplicate",
-        [SLEY_CALL_FINALIZE] = "finalize",
-    };
     struct sley_stamp stamp;
     if (!sley_flight_read(flight, number, &stamp) || stamp.kind >= SLEY_COUNT(kinds))
         stamp = (struct sley_stamp){0};
-    sley_append(text, size, "%s", kinds[stamp.kind]);
+    sley_append(text, size, "%s", kinds[stamp.kind].name);
     if (stamp.refused)
         describe_refusal(text, size, flight, number);
     else

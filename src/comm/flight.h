@@ -23,7 +23,17 @@ enum sley_call_kind {
     SLEY_CALL_WINDOW_DESTROY = 5,
     SLEY_CALL_SPLIT = 6,
     SLEY_CALL_DUPLICATE = 7,
-    SLEY_CALL_FINALIZE = 8
+    SLEY_CALL_FINALIZE = 8,
+    SLEY_CALL_REDUCE = 9,
+    SLEY_CALL_BROADCAST = 10,
+    SLEY_CALL_ALLGATHER = 11,
+    SLEY_CALL_ALLGATHERV = 12,
+    SLEY_CALL_REDUCE_SCATTER = 13,
+    SLEY_CALL_REDUCE_SCATTERV = 14,
+    SLEY_CALL_ALLTOALL = 15,
+    SLEY_CALL_ALLTOALLV = 16,
+    SLEY_CALL_GATHER = 17,
+    SLEY_CALL_SCATTER = 18
 };
 
 /* All that the ranks of a collective must agree on. Members that do not apply are zero. */
@@ -36,7 +46,7 @@ struct sley_stamp {
     uint32_t groups;
     uint64_t count;  /* elements; a matmul's rows; a window's bytes */
     uint64_t width;  /* N of a matmul's first group; the planner's choice for an allreduce */
-    uint64_t detail; /* a hash of the groups' shapes; a window's number */
+    uint64_t detail; /* a hash of the groups' shapes or the ranks' counts; a window's number */
 };
 
 _Static_assert(sizeof(struct sley_stamp) == SLEY_STAMP_WORDS * 8, "a stamp has no padding");

@@ -1,0 +1,47 @@
+#include "collective/flow.h"
+
+sley_status sley_reduce_scatter(sley_comm *comm, void *dst, const void *src, size_t count,
+                                sley_dtype dtype, sley_op op, sley_stream *stream)
+{
+    sley_status st = sley_comm_check(comm);
+    if (st != SLEY_OK)
+        return st;
+    struct sley_flow flow = {.job = {sley_flow_run, {.kind = SLEY_CALL_REDUCE_SCATTER}},
+                             .dst = dst,
+                             .src = src,
+                             .spreads = true,
+                             .reduces = true};
+    st = sley_job_elements(&flow.job, &flow.longest, count, dtype, comm->size);
+    if (st == SLEY_OK)
+        st = sley_job_op(&flow.job, comm, op);
+    flow.in = sley_one_block(comm->rank, flow.longest);
+    flow.out = sley_block_each(SLEY_FLOW_ALL, flow.longest);
+    return sley_flow_submit(comm, stream, &flow, st);
+}
+
+sley_status sley_reduce_scatterv(sley_comm *comm, void *dst, const void *src, const size_t *counts,
+                                 const size_t *src_offsets, sley_dtype dtype, sley_op op,
+                                 sley_stream *stream)
+{
+    sley_status st = sley_comm_check(comm);
+    if (st != SLEY_OK)
+        return st;
+    struct sley_listed_flow listed;
+    struct sley_flow *flow = &listed.flow;
+    *flow = (struct sley_flow){.job = {sley_flow_run_listed, {.kind = SLEY_CALL_REDUCE_SCATTERV}},
+                               .dst = dst,
+                               .src = src,
+                               .spreads = true,
+                               .reduces = true};
+    st = sley_job_elements(&flow->job, &flow->longest, 0, dtype, 1);
+    if (st == SLEY_OK)
+        st = sley_job_op(&flow->job, comm, op);
+    if (st == SLEY_OK)
+        st = sley_flow_list(&listed, &flow->out, comm,
+                            (struct sley_counts){"counts", counts, src_offsets});
+    if (st == SLEY_OK) {
+        flow->in = sley_one_block(comm->rank, flow->out.list[comm->rank].bytes);
+        sley_flow_stamp_counts(flow, comm, counts);
+    }
+    return sley_flow_submit_listed(comm, stream, &listed, st);
+}
