@@ -64,9 +64,10 @@ static void load_bias(float *dst, const struct sley_gemm_kernels *kernels,
     const int size = format->size;
     for (int64_t j = 0; j < cols; j += UNIT) {
         char narrow[UNIT * sizeof(uint16_t)] = {0};
-        sley_gather(format->convert ? narrow : (char *)&dst[j],
-                    (const char *)tile->bias + (tile->col + first + j) * tile->bias_stride * size,
-                    tile->bias_stride, sley_min(UNIT, cols - j), size);
+        sley_gather_strided(format->convert ? narrow : (char *)&dst[j],
+                            (const char *)tile->bias +
+                                (tile->col + first + j) * tile->bias_stride * size,
+                            tile->bias_stride, sley_min(UNIT, cols - j), size);
         if (format->convert)
             format->convert((char *)&dst[j], narrow, sizeof narrow / SLEY_LINE);
     }

@@ -7,7 +7,7 @@
 #define KN_BAND 64
 #define NK_BAND 8192
 
-void sley_gather(char *dst, const char *src, int64_t stride, int64_t count, int size)
+void sley_gather_strided(char *dst, const char *src, int64_t stride, int64_t count, int size)
 {
     if (stride == 1) {
         memcpy(dst, src, count * size);
@@ -42,14 +42,14 @@ static void pack_piece(const struct sley_gemm_format *format, char *panels, int6
     if (!runs_along_k(weights)) {
         const int64_t row_bytes = SLEY_GEMM_COLUMN_UNIT * size;
         for (int64_t k = 0; k < piece.depth; k++)
-            sley_gather(dense + k * row_bytes, piece.first + k * weights->stride_k * size,
-                        weights->stride_n, piece.cols, size);
+            sley_gather_strided(dense + k * row_bytes, piece.first + k * weights->stride_k * size,
+                                weights->stride_n, piece.cols, size);
         format->pack_kn(panels, panel_stride, dense, row_bytes, words, &SLEY_NO_PREFETCH);
         return;
     }
     for (int64_t j = 0; j < piece.cols; j++)
-        sley_gather(dense + j * SLEY_LINE, piece.first + j * weights->stride_n * size,
-                    weights->stride_k, piece.depth, size);
+        sley_gather_strided(dense + j * SLEY_LINE, piece.first + j * weights->stride_n * size,
+                            weights->stride_k, piece.depth, size);
     for (int64_t p = 0; p < SLEY_UNIT_PANELS; p++) {
         _Alignas(SLEY_LINE) char square[SLEY_LINE_WORDS * SLEY_LINE];
         format->pack_nk(square, dense + p * sizeof square, SLEY_LINE, 1);

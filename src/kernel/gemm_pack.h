@@ -37,6 +37,6 @@ void sley_pack_unit(const struct sley_gemm_format *format, char *panels, int64_t
                     struct sley_prefetch ahead);
 
 /* Copy `count` elements of 2 or 4 bytes, which lie `stride` elements apart, side by side. */
-void sley_gather(char *dst, const char *src, int64_t stride, int64_t count, int size);
+void sley_gather_strided(char *dst, const char *src, int64_t stride, int64_t count, int size);
 
 #endif

@@ -57,9 +57,9 @@ static void gather_block(struct sley_stage *stage, const struct sley_gemm_kernel
             continue;
         }
         for (int64_t row = 0; row < tile->rows; row++)
-            sley_gather(dst + row * pitch,
-                        (const char *)tile->x[row] + (k + done) * tile->x_stride * size,
-                        tile->x_stride, count, size);
+            sley_gather_strided(dst + row * pitch,
+                                (const char *)tile->x[row] + (k + done) * tile->x_stride * size,
+                                tile->x_stride, count, size);
     }
     for (int64_t row = 0; row < tile->rows; row++)
         stage->source[row] = stage->gathered + row * pitch;
