@@ -5,9 +5,9 @@ sley_objects(sley_collective
     channels.c
     flow.c
     flow_check.c
-    job.c
     reduce.c
     reduce_scatter.c
+    request.c
     rooted.c
 )
 add_subdirectory(allreduce)

@@ -9,11 +9,11 @@ sley_status sley_alltoall(sley_comm *comm, void *dst, const void *src, size_t co
     sley_status st = sley_comm_check(comm);
     if (st != SLEY_OK)
         return st;
-    struct sley_flow flow = {.job = {sley_flow_run, {.kind = SLEY_CALL_ALLTOALL}},
+    struct sley_flow flow = {.request = {sley_flow_run, {.kind = SLEY_CALL_ALLTOALL}},
                              .dst = dst,
                              .src = src,
                              .spreads = true};
-    st = sley_job_elements(&flow.job, &flow.longest, count, dtype, comm->size);
+    st = sley_request_elements(&flow.request, &flow.longest, count, dtype, comm->size);
     flow.in = sley_block_each(SLEY_FLOW_ALL, flow.longest);
     flow.out = sley_block_each(SLEY_FLOW_ALL, flow.longest);
     return sley_flow_submit(comm, stream, &flow, st);
@@ -88,16 +88,17 @@ static sley_status blame_counts(const struct sley_call *call, const struct sley_
                              .out = counts,
                              .longest = sizeof *ours,
                              .spreads = true};
-    sley_status st = sley_flow_run(call, &swap.job);
-    int64_t size = (int64_t)sley_dtype_size(flow->job.stamp.dtype);
+    sley_status st = sley_flow_run(call, &swap.request);
+    int64_t size = (int64_t)sley_dtype_size(flow->request.stamp.dtype);
     for (int peer = 0; st == SLEY_OK && peer < comm->size; peer++) {
         if (theirs[peer] == flow->in.list[peer].bytes)
             continue;
         sley_fail(SLEY_EMISMATCH,
                   "the counts of operation %" PRIu64 ", alltoallv, differ: rank %d sends %" PRId64
                   " x %s to rank %d, which expects %" PRId64,
-                  call->number, peer, theirs[peer] / size, sley_dtype_name(flow->job.stamp.dtype),
-                  comm->rank, flow->in.list[peer].bytes / size);
+                  call->number, peer, theirs[peer] / size,
+                  sley_dtype_name(flow->request.stamp.dtype), comm->rank,
+                  flow->in.list[peer].bytes / size);
         sley_rankset_add(&sley_error_last()->ranks, peer);
         sley_rankset_add(&sley_error_last()->ranks, comm->rank);
         st = sley_control_fail(comm->control, comm->rank);
@@ -106,15 +107,15 @@ static sley_status blame_counts(const struct sley_call *call, const struct sley_
     return st == SLEY_OK ? sley_exchange_sync(call) : st;
 }
 
-static sley_status run_alltoallv(const struct sley_call *call, struct sley_job *job)
+static sley_status run_alltoallv(const struct sley_call *call, struct sley_request *request)
 {
     sley_comm *comm = call->comm;
-    struct sley_flow *flow = (struct sley_flow *)job;
-    sley_flow_relist((struct sley_listed_flow *)job, comm);
+    struct sley_flow *flow = (struct sley_flow *)request;
+    sley_flow_relist((struct sley_listed_flow *)request, comm);
     struct summary ours = {0};
     summarize(&ours, flow, comm);
     const void *summaries[SLEY_MAX_RANKS];
-    sley_status st = sley_job_show(call, summaries, &ours, sizeof ours);
+    sley_status st = sley_request_show(call, summaries, &ours, sizeof ours);
     if (st != SLEY_OK)
         return st;
 
@@ -127,7 +128,7 @@ static sley_status run_alltoallv(const struct sley_call *call, struct sley_job *
     if (balance != 0)
         return blame_counts(call, flow);
     if (flow->longest > tiny_share(comm))
-        return sley_flow_run(call, job);
+        return sley_flow_run(call, request);
     deliver_tiny(flow, comm, summaries);
     return SLEY_OK;
 }
@@ -141,11 +142,11 @@ sley_status sley_alltoallv(sley_comm *comm, void *dst, const size_t *dst_counts,
         return st;
     struct sley_listed_flow listed;
     struct sley_flow *flow = &listed.flow;
-    *flow = (struct sley_flow){.job = {run_alltoallv, {.kind = SLEY_CALL_ALLTOALLV}},
+    *flow = (struct sley_flow){.request = {run_alltoallv, {.kind = SLEY_CALL_ALLTOALLV}},
                                .dst = dst,
                                .src = src,
                                .spreads = true};
-    st = sley_job_elements(&flow->job, &flow->longest, 0, dtype, 1);
+    st = sley_request_elements(&flow->request, &flow->longest, 0, dtype, 1);
     if (st == SLEY_OK)
         st = sley_flow_list(&listed, &flow->in, comm,
                             (struct sley_counts){"dst_counts", dst_counts, dst_offsets});

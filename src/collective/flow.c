@@ -105,8 +105,8 @@ static void reduce(const struct pipeline *pipeline, const void **chunks, int64_t
     chunks[comm->rank] =
         (const char *)flow->src + chunk_of(pipeline, &flow->out, comm->rank, index).offset;
     struct sley_reduction reduction =
-        sley_job_reduction(&flow->job, comm, (char *)flow->dst + result.offset, chunks,
-                           result.bytes / sley_dtype_size(flow->job.stamp.dtype));
+        sley_request_reduction(&flow->request, comm, (char *)flow->dst + result.offset, chunks,
+                               result.bytes / sley_dtype_size(flow->request.stamp.dtype));
     sley_reduce_local(comm->family, &reduction);
 }
 
@@ -137,9 +137,9 @@ static int64_t chunk_bytes(const struct sley_flow *flow, const struct sley_excha
     return sley_min(room, sley_round_up(sley_min(wanted, flow->longest), SLEY_APART));
 }
 
-sley_status sley_flow_run(const struct sley_call *call, struct sley_job *job)
+sley_status sley_flow_run(const struct sley_call *call, struct sley_request *request)
 {
-    const struct sley_flow *flow = (const struct sley_flow *)job;
+    const struct sley_flow *flow = (const struct sley_flow *)request;
     sley_comm *comm = call->comm;
     struct pipeline pipeline = {call, flow, NULL, comm->rank, comm->size, .chunk = flow->longest};
     if (comm->size == 1)
@@ -172,8 +172,8 @@ sley_status sley_flow_run(const struct sley_call *call, struct sley_job *job)
     return st;
 }
 
-sley_status sley_flow_run_listed(const struct sley_call *call, struct sley_job *job)
+sley_status sley_flow_run_listed(const struct sley_call *call, struct sley_request *request)
 {
-    sley_flow_relist((struct sley_listed_flow *)job, call->comm);
-    return sley_flow_run(call, job);
+    sley_flow_relist((struct sley_listed_flow *)request, call->comm);
+    return sley_flow_run(call, request);
 }

@@ -4,7 +4,7 @@
 #ifndef SLEY_COLLECTIVE_FLOW_H
 #define SLEY_COLLECTIVE_FLOW_H
 
-#include "collective/job.h"
+#include "collective/request.h"
 #include "onesided/exchange.h"
 
 #define SLEY_FLOW_ALL (-1)
@@ -24,7 +24,7 @@ struct sley_blocks {
 };
 
 struct sley_flow {
-    struct sley_job job;
+    struct sley_request request;
     void *dst;
     const void *src;
     struct sley_blocks in;  /* of `dst`; a reduction has one, which counts as the rank's own */
@@ -54,13 +54,14 @@ static inline struct sley_blocks sley_block_each(int of, int64_t bytes)
     return (struct sley_blocks){.of = of, .bytes = bytes, .stride = bytes};
 }
 
-/* Move the data of the flow that begins with `job`. */
-sley_status sley_flow_run(const struct sley_call *call, struct sley_job *job);
+/* Move the data of the flow that begins with `request`. */
+sley_status sley_flow_run(const struct sley_call *call, struct sley_request *request);
 
 /* The rest is in flow_check.c. */
 
-/* Go on as sley_job_submit(), but also refuse buffers that are null though needed, or that overlap
- * other than in place: where the block from a rank takes the very place of the block for it. */
+/* Go on as sley_request_submit(), but also refuse buffers that are null though needed, or that
+ * overlap other than in place: where the block from a rank takes the very place of the block for
+ * it. */
 sley_status sley_flow_submit(sley_comm *comm, sley_stream *stream, struct sley_flow *flow,
                              sley_status checked);
 
@@ -76,7 +77,7 @@ struct sley_counts {
     const size_t *counts, *offsets;
 };
 
-/* Check a list and make it that of `blocks`, which is the flow's `in` or `out`. The job has
+/* Check a list and make it that of `blocks`, which is the flow's `in` or `out`. The request has
  * accepted its type. Raises `longest` to the longest block. */
 sley_status sley_flow_list(struct sley_listed_flow *listed, struct sley_blocks *blocks,
                            const sley_comm *comm, struct sley_counts counts);
@@ -84,7 +85,7 @@ sley_status sley_flow_list(struct sley_listed_flow *listed, struct sley_blocks *
 /* Put the total and a hash of `counts` in the stamp, so that all ranks must agree on them. */
 void sley_flow_stamp_counts(struct sley_flow *flow, const sley_comm *comm, const size_t *counts);
 
-/* sley_flow_submit() for such a flow. Its job must call sley_flow_relist() first. */
+/* sley_flow_submit() for such a flow. Its request must call sley_flow_relist() first. */
 sley_status sley_flow_submit_listed(sley_comm *comm, sley_stream *stream,
                                     struct sley_listed_flow *listed, sley_status checked);
 
@@ -92,6 +93,6 @@ sley_status sley_flow_submit_listed(sley_comm *comm, sley_stream *stream,
 void sley_flow_relist(struct sley_listed_flow *listed, const sley_comm *comm);
 
 /* That, and then sley_flow_run(). */
-sley_status sley_flow_run_listed(const struct sley_call *call, struct sley_job *job);
+sley_status sley_flow_run_listed(const struct sley_call *call, struct sley_request *request);
 
 #endif

@@ -102,7 +102,7 @@ static sley_status submit(sley_comm *comm, sley_stream *stream, struct sley_flow
 {
     if (checked == SLEY_OK)
         checked = check_buffers(flow, comm);
-    return sley_job_submit(comm, stream, &flow->job, bytes, checked);
+    return sley_request_submit(comm, stream, &flow->request, bytes, checked);
 }
 
 sley_status sley_flow_submit(sley_comm *comm, sley_stream *stream, struct sley_flow *flow,
@@ -141,7 +141,7 @@ sley_status sley_flow_list(struct sley_listed_flow *listed, struct sley_blocks *
         return sley_fail_null(counts.name);
     struct sley_flow *flow = &listed->flow;
     struct sley_extent *list = list_of(listed, blocks, comm);
-    size_t size = sley_dtype_size(flow->job.stamp.dtype);
+    size_t size = sley_dtype_size(flow->request.stamp.dtype);
     size_t limit = SLEY_MAX_EXTENT / size;
     size_t packed = 0;
     for (int rank = 0; rank < comm->size; rank++) {
@@ -161,7 +161,7 @@ sley_status sley_flow_list(struct sley_listed_flow *listed, struct sley_blocks *
 
 void sley_flow_stamp_counts(struct sley_flow *flow, const sley_comm *comm, const size_t *counts)
 {
-    struct sley_stamp *stamp = &flow->job.stamp;
+    struct sley_stamp *stamp = &flow->request.stamp;
     for (int rank = 0; rank < comm->size; rank++) {
         stamp->count += counts[rank];
         stamp->detail = sley_mix(stamp->detail, counts[rank]);

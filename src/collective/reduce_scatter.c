@@ -6,14 +6,14 @@ sley_status sley_reduce_scatter(sley_comm *comm, void *dst, const void *src, siz
     sley_status st = sley_comm_check(comm);
     if (st != SLEY_OK)
         return st;
-    struct sley_flow flow = {.job = {sley_flow_run, {.kind = SLEY_CALL_REDUCE_SCATTER}},
+    struct sley_flow flow = {.request = {sley_flow_run, {.kind = SLEY_CALL_REDUCE_SCATTER}},
                              .dst = dst,
                              .src = src,
                              .spreads = true,
                              .reduces = true};
-    st = sley_job_elements(&flow.job, &flow.longest, count, dtype, comm->size);
+    st = sley_request_elements(&flow.request, &flow.longest, count, dtype, comm->size);
     if (st == SLEY_OK)
-        st = sley_job_op(&flow.job, comm, op);
+        st = sley_request_op(&flow.request, comm, op);
     flow.in = sley_one_block(comm->rank, flow.longest);
     flow.out = sley_block_each(SLEY_FLOW_ALL, flow.longest);
     return sley_flow_submit(comm, stream, &flow, st);
@@ -28,14 +28,15 @@ sley_status sley_reduce_scatterv(sley_comm *comm, void *dst, const void *src, co
         return st;
     struct sley_listed_flow listed;
     struct sley_flow *flow = &listed.flow;
-    *flow = (struct sley_flow){.job = {sley_flow_run_listed, {.kind = SLEY_CALL_REDUCE_SCATTERV}},
-                               .dst = dst,
-                               .src = src,
-                               .spreads = true,
-                               .reduces = true};
-    st = sley_job_elements(&flow->job, &flow->longest, 0, dtype, 1);
+    *flow =
+        (struct sley_flow){.request = {sley_flow_run_listed, {.kind = SLEY_CALL_REDUCE_SCATTERV}},
+                           .dst = dst,
+                           .src = src,
+                           .spreads = true,
+                           .reduces = true};
+    st = sley_request_elements(&flow->request, &flow->longest, 0, dtype, 1);
     if (st == SLEY_OK)
-        st = sley_job_op(&flow->job, comm, op);
+        st = sley_request_op(&flow->request, comm, op);
     if (st == SLEY_OK)
         st = sley_flow_list(&listed, &flow->out, comm,
                             (struct sley_counts){"counts", counts, src_offsets});

@@ -7,10 +7,10 @@ sley_status sley_broadcast(sley_comm *comm, void *dst, const void *src, size_t c
     if (st != SLEY_OK)
         return st;
     struct sley_flow flow = {
-        .job = {sley_flow_run, {.kind = SLEY_CALL_BROADCAST}}, .dst = dst, .src = src};
-    st = sley_job_elements(&flow.job, &flow.longest, count, dtype, 1);
+        .request = {sley_flow_run, {.kind = SLEY_CALL_BROADCAST}}, .dst = dst, .src = src};
+    st = sley_request_elements(&flow.request, &flow.longest, count, dtype, 1);
     if (st == SLEY_OK)
-        st = sley_job_root(&flow.job, comm, root);
+        st = sley_request_root(&flow.request, comm, root);
     flow.in = sley_one_block(root, flow.longest);
     flow.out = sley_one_block(comm->rank == root ? SLEY_FLOW_ALL : SLEY_FLOW_NONE, flow.longest);
     return sley_flow_submit(comm, stream, &flow, st);
@@ -23,10 +23,10 @@ sley_status sley_gather(sley_comm *comm, void *dst, const void *src, size_t coun
     if (st != SLEY_OK)
         return st;
     struct sley_flow flow = {
-        .job = {sley_flow_run, {.kind = SLEY_CALL_GATHER}}, .dst = dst, .src = src};
-    st = sley_job_elements(&flow.job, &flow.longest, count, dtype, comm->size);
+        .request = {sley_flow_run, {.kind = SLEY_CALL_GATHER}}, .dst = dst, .src = src};
+    st = sley_request_elements(&flow.request, &flow.longest, count, dtype, comm->size);
     if (st == SLEY_OK)
-        st = sley_job_root(&flow.job, comm, root);
+        st = sley_request_root(&flow.request, comm, root);
     flow.in = sley_block_each(comm->rank == root ? SLEY_FLOW_ALL : SLEY_FLOW_NONE, flow.longest);
     flow.out = sley_one_block(root, flow.longest);
     return sley_flow_submit(comm, stream, &flow, st);
@@ -38,13 +38,13 @@ sley_status sley_scatter(sley_comm *comm, void *dst, const void *src, size_t cou
     sley_status st = sley_comm_check(comm);
     if (st != SLEY_OK)
         return st;
-    struct sley_flow flow = {.job = {sley_flow_run, {.kind = SLEY_CALL_SCATTER}},
+    struct sley_flow flow = {.request = {sley_flow_run, {.kind = SLEY_CALL_SCATTER}},
                              .dst = dst,
                              .src = src,
                              .spreads = true};
-    st = sley_job_elements(&flow.job, &flow.longest, count, dtype, comm->size);
+    st = sley_request_elements(&flow.request, &flow.longest, count, dtype, comm->size);
     if (st == SLEY_OK)
-        st = sley_job_root(&flow.job, comm, root);
+        st = sley_request_root(&flow.request, comm, root);
     flow.in = sley_one_block(root, flow.longest);
     flow.out = sley_block_each(comm->rank == root ? SLEY_FLOW_ALL : SLEY_FLOW_NONE, flow.longest);
     return sley_flow_submit(comm, stream, &flow, st);
