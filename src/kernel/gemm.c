@@ -90,19 +90,20 @@ static int64_t run_bytes(const void *start, int64_t stride, int64_t bytes)
     return bytes + (((uintptr_t)start | (uintptr_t)stride) % SLEY_LINE != 0);
 }
 
-static void plan_routes(const struct span *span)
+/* The route stays empty if no block follows the first, or if the weights have no dense runs. */
+static void route_weights(const struct span *span)
 {
-    const struct sley_gemm_tile *tile = span->tile;
-    const struct sley_gemm_weights *weights = tile->weights;
+    const struct sley_gemm_weights *weights = span->tile->weights;
     const struct sley_plan *plan = &span->plan;
     const int size = plan->format->size;
     const int64_t depth = sley_min(plan->depth, weights->k);
     const int64_t width = sley_min(plan->width, span->cols);
     struct sley_route *route = &span->scratch->w_route;
 
-    if (plan->streams || (depth == weights->k && width == span->cols)) {
-        route->count = 0;
-    } else if (weights->packed) {
+    route->count = 0;
+    if (plan->streams || (depth == weights->k && width == span->cols))
+        return;
+    if (weights->packed) {
         sley_route_plan(route, SLEY_UNIT_PANELS,
                         sley_div_up(width, UNIT) * sley_panel_bytes(plan->format, depth),
                         sley_stream_bytes(plan->format, weights));
@@ -112,16 +113,19 @@ static void plan_routes(const struct span *span)
     } else if (weights->stride_k == 1) {
         int64_t stride = weights->stride_n * size;
         sley_route_plan(route, width, run_bytes(weights->data, stride, depth * size), stride);
-    } else {
-        route->count = 0;
     }
+}
 
+static void route_x(const struct span *span)
+{
+    const struct sley_gemm_tile *tile = span->tile;
+    const int64_t bytes = sley_min(span->plan.depth, tile->weights->k) * span->plan.format->size;
     span->scratch->x_route.count = 0;
-    if (plan->strips > 1 && tile->x_stride == 1) {
+    if (span->plan.strips > 1 && tile->x_stride == 1) {
         /* Rows are nearly always evenly spaced. If not, some prefetches are wasted. */
         int64_t stride = (int64_t)((uintptr_t)tile->x[1] - (uintptr_t)tile->x[0]);
         sley_route_plan(&span->scratch->x_route, span->kernels->strip_rows,
-                        run_bytes(tile->x[0], stride, depth * size), stride);
+                        run_bytes(tile->x[0], stride, bytes), stride);
     }
 }
 
@@ -230,7 +234,8 @@ static void run_span(struct span *span)
 {
     const int64_t k = span->tile->weights->k;
     struct block block = {0};
-    plan_routes(span);
+    route_weights(span);
+    route_x(span);
     for (block.k = 0; block.k < k; block.k += block.depth) {
         block.depth = (int)sley_min(span->plan.depth, k - block.k);
         sley_stage_block(&span->scratch->x, span->kernels, &span->plan, span->tile, block.k,

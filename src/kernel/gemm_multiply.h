@@ -164,7 +164,11 @@ INLINE void panel_strip(struct shape shape, struct sley_strip *strip)
     for (; word + period <= words; word += period) {
         sley_prefetch_step(&strip->next_w);
         sley_prefetch_step(&strip->next_x);
+#ifdef __clang__ /* unrolled, it reorders the steps until it has to spill */
+        NO_UNROLL
+#else
         UNROLL
+#endif
         for (int i = 0; i < period; i++)
             panel_word(shape, sums, &from, word + i);
     }
