@@ -99,7 +99,7 @@ class Bench(contextlib.ExitStack):
 
     def torch_job(self, script: str, ranks: int = 2) -> Job:
         python = self.peers.prefix("torch") / "bin/python"
-        return self._start_ranks("PyTorch", [python, "-I", WORKERS / script], ranks)
+        return self._start_ranks("PyTorch", [python, "-BEs", WORKERS / script], ranks)
 
     def mpi_job(self, mpi: Mpi, *sources: str, ranks: int = 2, onednn: bool = False) -> Job:
         """A worker made of `sources` and mpi_main.c."""

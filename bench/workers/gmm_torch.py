@@ -1,16 +1,15 @@
 """The usual peer: PyTorch's matmul, then Gloo's allreduce, in the same type.
 
-It speaks the protocol of compare/jobs.py. A task is "PROBLEM", as compare/gmm_problem.py writes it.
+A task is "PROBLEM", as compare/gmm_problem.py writes it.
 """
 
 import itertools
-import os
-import socket
 import time
 from pathlib import Path
 
 import torch
 import torch.distributed as dist
+from torch_worker import serve
 
 PROBE_ROWS = 32
 
@@ -61,33 +60,5 @@ class Task:
         return (time.perf_counter() - start) / calls
 
 
-def obey(tasks: dict[str, Task], command: str, key: str, *words: str) -> str:
-    if command == "prepare":
-        tasks[key] = Task(list(words))
-        return f"ready {tasks[key].note}"
-    if command == "time":
-        return str(tasks[key].seconds(*map(int, words)))
-    if command == "values":
-        return " ".join(str(tasks[key].result.view(-1)[int(word)].item()) for word in words)
-    if command == "drop":
-        del tasks[key]
-        return "dropped"
-    raise ValueError(f"cannot do {command!r}")
-
-
-def main() -> None:
-    torch.set_num_threads(1)
-    path = os.environ["BENCH_SOCKET"]
-    rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
-    dist.init_process_group("gloo", f"file://{path}.store", rank=rank, world_size=size)
-    tasks: dict[str, Task] = {}
-    with socket.socket(socket.AF_UNIX) as driver, torch.inference_mode():
-        driver.connect(path)
-        driver.sendall(f"{rank} {os.getpid()}\n".encode())
-        for line in driver.makefile():
-            driver.sendall(f"{obey(tasks, *line.split())}\n".encode())
-    dist.destroy_process_group()
-
-
 if __name__ == "__main__":
-    main()
+    serve(Task)

@@ -70,17 +70,30 @@ static double now(void)
     return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 
+static double time_calls(struct task *task, int64_t calls, void (*barrier)(void))
+{
+    int64_t batch = task->rewrite ? 1 : calls;
+    double seconds = 0;
+    for (int64_t done = 0; done < calls; done += batch) {
+        if (task->rewrite) {
+            barrier(); /* or it would take a shared core from a rank that is still in its call */
+            task->rewrite(task);
+        }
+        barrier();
+        double start = now();
+        for (int64_t i = 0; i < batch; i++)
+            task->run(task);
+        seconds += now() - start;
+    }
+    return seconds;
+}
+
 static void time_task(int driver, struct task *task, char **words, void (*barrier)(void))
 {
     int64_t warmups = next_number(&words);
     int64_t calls = next_number(&words);
-    for (int64_t i = 0; i < warmups; i++)
-        task->run(task);
-    barrier();
-    double start = now();
-    for (int64_t i = 0; i < calls; i++)
-        task->run(task);
-    dprintf(driver, "%.9g\n", (now() - start) / (double)calls);
+    time_calls(task, warmups, barrier);
+    dprintf(driver, "%.9g\n", time_calls(task, calls, barrier) / (double)calls);
 }
 
 static void run_late(int driver, struct task *task, char **words)

@@ -11,6 +11,8 @@
 /* The first member of a struct from worker_alloc(), which the worker frees after `destroy`. */
 struct task {
     void (*run)(struct task *task);
+    /* If not null, each run is timed by itself, after this and a barrier. */
+    void (*rewrite)(struct task *task);
     /* Element `index` of the last run's result. Null if there is no result. */
     double (*value)(const struct task *task, size_t index);
     void (*destroy)(struct task *task); /* may be null */
