@@ -31,6 +31,7 @@ function(command_test name)
                        ENVIRONMENT "${environment}" SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped")
 endfunction()
 
+command_test(collectives test_collectives.py)
 command_test(run test_run.py)
 command_test(gmm test_gmm.py test_files.py test_output.py test_tools.py test_fuzz.py::test_mutations)
 command_test(libfuzzer test_fuzz.py::test_libfuzzer LABELS slow plain)

@@ -12,11 +12,13 @@ target_link_libraries(sley_formats PUBLIC sley PkgConfig::JANSSON)
 
 add_executable(sley_command
   main.c cli.c
+  bench/collective.c bench/collective_list.c bench/collective_trial.c
   bench/gmm.c bench/gmm_trial.c bench/timing.c
-  commands/bench.c commands/demo.c commands/gmm.c commands/info.c commands/run.c
+  commands/bench.c commands/demo.c commands/gmm.c commands/info.c commands/run.c commands/tune.c
   files/input.c files/output.c files/paths.c
   launch/communicator.c launch/family.c launch/launch.c launch/topology.c
-  layer/assemble.c layer/layer.c layer/random.c layer/reference.c)
+  layer/assemble.c layer/layer.c layer/random.c layer/reference.c
+  tune/contest.c tune/figures.c)
 set_target_properties(sley_command PROPERTIES OUTPUT_NAME sley)
 target_link_libraries(sley_command PRIVATE sley_formats PkgConfig::HWLOC m)
 install(TARGETS sley_command)

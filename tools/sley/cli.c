@@ -11,6 +11,7 @@
 #include <string.h>
 
 #define MAX_ROWS INT32_MAX
+#define MAX_BYTES (INT64_C(1) << 40)
 #define HELP_COLUMN 28
 
 /* Grows as commands are dispatched: "sley bench gmm". */
@@ -69,7 +70,7 @@ static void list_commands(FILE *out, const struct command *const *commands)
 {
     fprintf(out, "Usage: %s COMMAND [FLAGS]\n\n", command_name);
     for (; *commands; commands++)
-        fprintf(out, "  %-10s %s\n", (*commands)->name, (*commands)->summary);
+        fprintf(out, "  %-16s %s\n", (*commands)->name, (*commands)->summary);
     fprintf(out, "\n`%s COMMAND --help` describes one.\n", command_name);
 }
 
@@ -218,6 +219,23 @@ struct flag cli_dtype_flag(int *choice, const char *help)
 sley_dtype cli_dtype(int choice, sley_dtype otherwise)
 {
     return (const sley_dtype[]){otherwise, SLEY_BF16, SLEY_F16, SLEY_F32}[choice];
+}
+
+int64_t cli_bytes(const char *flag, const char *text)
+{
+    static const char units[] = "KMGT";
+    const char *rest = text;
+    int64_t bytes = 0;
+    bool valid = read_number(&rest, 0, MAX_BYTES, &bytes);
+    const char *unit = *rest ? strchr(units, toupper((unsigned char)*rest)) : NULL;
+    if (unit) {
+        bytes = times(bytes, INT64_C(1) << 10 * (unit - units + 1));
+        rest += 1 + (tolower((unsigned char)rest[1]) == 'i');
+    }
+    rest += toupper((unsigned char)*rest) == 'B';
+    if (!valid || *rest || bytes > MAX_BYTES)
+        cli_misuse("%s takes a size of at most 1T, such as 512, 4K or 16M, not \"%s\"", flag, text);
+    return bytes;
 }
 
 int cli_rows(const char *text, int64_t rows[SLEY_MAX_GROUPS])

@@ -50,6 +50,9 @@ struct flag cli_dtype_flag(int *choice, const char *help);
 /* The type that --dtype chose, or `otherwise` if the flag was absent. */
 sley_dtype cli_dtype(int choice, sley_dtype otherwise);
 
+/* Read a size such as 512, 4K, 16MiB or 1G, in powers of 1024. Exits after a mistake. */
+int64_t cli_bytes(const char *flag, const char *text);
+
 /* Read the value of --rows into `rows`, and return the number of groups. Exits after a mistake. */
 int cli_rows(const char *text, int64_t rows[SLEY_MAX_GROUPS]);
 

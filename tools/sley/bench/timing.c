@@ -19,6 +19,16 @@ static double median(double *values, int count)
     return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }
 
+static sley_status line_up(const struct timing *timing, sley_comm *comm, int form)
+{
+    /* First too, so that no rank prepares on a core that another needs to end its call. */
+    sley_status st = sley_barrier(comm, SLEY_TIMEOUT_DEFAULT, NULL);
+    if (st != SLEY_OK || !timing->prepare)
+        return st;
+    st = timing->prepare(timing->context, form);
+    return st == SLEY_OK ? sley_barrier(comm, SLEY_TIMEOUT_DEFAULT, NULL) : st;
+}
+
 /* The first form differs from round to round, so that none always follows the same one. */
 static sley_status time_round(double *seconds, const struct timing *timing, sley_comm *comm,
                               int round)
@@ -26,7 +36,7 @@ static sley_status time_round(double *seconds, const struct timing *timing, sley
     sley_status st = SLEY_OK;
     for (int i = 0; i < timing->forms && st == SLEY_OK; i++) {
         int form = (round + i) % timing->forms;
-        st = sley_barrier(comm, SLEY_TIMEOUT_DEFAULT, NULL);
+        st = line_up(timing, comm, form);
         double start = now();
         if (st == SLEY_OK)
             st = timing->run(timing->context, form);

@@ -12,6 +12,7 @@ struct timing {
     int forms;      /* ways to do the job, which take turns so that noise hits them alike */
     double seconds; /* how long to go on */
     int min_rounds;
+    sley_status (*prepare)(void *context, int form); /* untimed, before each run; may be null */
     /* The results. */
     int rounds;
     double median_ms[TIMING_MAX_FORMS];

@@ -3,8 +3,24 @@
 
 extern const struct command gmm_benchmark;
 
+/* These are in bench/collective_list.c. */
+extern const struct command allreduce_benchmark, reduce_benchmark, broadcast_benchmark,
+    allgather_benchmark, allgatherv_benchmark, reduce_scatter_benchmark, reduce_scatterv_benchmark,
+    alltoall_benchmark, alltoallv_benchmark, gather_benchmark, scatter_benchmark;
+
 static const struct command *const benchmarks[] = {
     &gmm_benchmark,
+    &allreduce_benchmark,
+    &reduce_benchmark,
+    &broadcast_benchmark,
+    &allgather_benchmark,
+    &allgatherv_benchmark,
+    &reduce_scatter_benchmark,
+    &reduce_scatterv_benchmark,
+    &alltoall_benchmark,
+    &alltoallv_benchmark,
+    &gather_benchmark,
+    &scatter_benchmark,
     NULL,
 };
 

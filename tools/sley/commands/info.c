@@ -102,16 +102,40 @@ static void print_settings(void)
     }
 }
 
+static sley_status print_plan(int64_t ranks, int64_t bytes, sley_dtype dtype)
+{
+    int64_t count = bytes / (int64_t)sley_dtype_size(dtype);
+    sley_query query = {.size = sizeof query, .ranks = ranks, .count = count, .dtype = dtype};
+    sley_choice choice = {.size = sizeof choice};
+    char reasons[8192];
+    sley_status st = sley_explain(&choice, reasons, sizeof reasons, &query);
+    if (st == SLEY_OK)
+        printf("Allreduce: the sum of %" PRId64 " x %s\n%s", count, sley_dtype_name(dtype),
+               reasons);
+    return st;
+}
+
 static int info_main(char **words)
 {
-    int64_t ranks = 1;
+    int64_t ranks = -1;
+    const char *size = NULL;
+    int dtype = 0;
     const struct flag flags[] = {
         cli_ranks_flag(&ranks, "Also show the CPUs that N ranks would be bound to"),
+        {"--allreduce", "SIZE", "Instead, explain the plan for this size on N ranks (default 2)",
+         .text = &size},
+        cli_dtype_flag(&dtype, "The type of that allreduce (default fp32)"),
         {0},
     };
-    const struct syntax syntax = {
-        "[-n N]", "Print the CPU, its topology, the kernels and all settings.", .flags = flags};
+    const struct syntax syntax = {"[-n N] [--allreduce SIZE [--dtype TYPE]]",
+                                  "Print the CPU, its topology, the kernels and all settings.",
+                                  .flags = flags};
     cli_parse(&syntax, words);
+    if (size)
+        return cli_exit_status(print_plan(ranks < 0 ? 2 : ranks, cli_bytes("--allreduce", size),
+                                          cli_dtype(dtype, SLEY_F32)));
+    if (dtype)
+        cli_misuse("--dtype goes with --allreduce");
 
     printf(LABEL "%s\n", "Sley", sley_version());
     struct topology topology = {0};

@@ -163,6 +163,19 @@ sley_status output_check(const char *path, int64_t bytes, const struct inputs *i
     return error ? fail_to_write(path, error) : SLEY_OK;
 }
 
+static sley_status write_file(const char *path, const struct bytes parts[2])
+{
+    struct stat status;
+    bool device = stat(path, &status) == 0 && !S_ISREG(status.st_mode);
+    int error = device ? write_device(path, parts) : replace_file(path, parts);
+    return error ? fail_to_write(path, error) : SLEY_OK;
+}
+
+sley_status output_write_text(const char *path, const char *text)
+{
+    return write_file(path, (struct bytes[2]){{(const void *)text, strlen(text)}});
+}
+
 sley_status output_write(const char *path, const char *name, const sley_tensor *view)
 {
     if (host_is_big_endian())
@@ -171,12 +184,8 @@ sley_status output_write(const char *path, const char *name, const sley_tensor *
     struct bytes parts[2] = {{0}, {view->data, bytes}};
     struct pool pool = {0};
     sley_status st = safetensors_header(&parts[0], &pool, name, view);
-    if (st == SLEY_OK) {
-        struct stat status;
-        bool device = stat(path, &status) == 0 && !S_ISREG(status.st_mode);
-        int error = device ? write_device(path, parts) : replace_file(path, parts);
-        st = error ? fail_to_write(path, error) : SLEY_OK;
-    }
+    if (st == SLEY_OK)
+        st = write_file(path, parts);
     pool_release(&pool);
     return st;
 }

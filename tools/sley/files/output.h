@@ -12,4 +12,7 @@ sley_status output_check(const char *path, int64_t bytes, const struct inputs *i
  * nothing else is left. A device or a pipe is simply written to. `view` is dense. */
 sley_status output_write(const char *path, const char *name, const sley_tensor *view);
 
+/* The same for a string. */
+sley_status output_write_text(const char *path, const char *text);
+
 #endif
