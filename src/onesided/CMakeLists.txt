@@ -9,6 +9,7 @@ sley_objects(sley_onesided
     ready.c
     region.c
     rooted.c
+    rows.c
     signal.c
     transfer.c
     walk.c

@@ -2,8 +2,6 @@
 
 #include "base/util.h"
 
-#include <string.h>
-
 /* Keep the axes in the order of their steps in the destination, so that stores go forwards. */
 static void insert_axis(struct sley_copy *copy, struct sley_axis axis)
 {
@@ -75,41 +73,11 @@ struct sley_rows sley_copy_rows_at(const struct sley_copy *copy, int64_t from, i
     return rows;
 }
 
-/* Inlined for each length that is known, so that a short row is one load and one store. */
-static inline __attribute__((always_inline)) void copy_each(struct sley_rows rows, size_t run)
-{
-    for (int64_t i = 0; i < rows.axis.count; i++)
-        memcpy(rows.dst + i * rows.axis.dst_step, rows.src + i * rows.axis.src_step, run);
-}
-
-void sley_rows_copy(const struct sley_rows *rows)
-{
-    switch (rows->run) {
-    case 1:
-        copy_each(*rows, 1);
-        break;
-    case 2:
-        copy_each(*rows, 2);
-        break;
-    case 4:
-        copy_each(*rows, 4);
-        break;
-    case 8:
-        copy_each(*rows, 8);
-        break;
-    case 16:
-        copy_each(*rows, 16);
-        break;
-    default:
-        copy_each(*rows, rows->run);
-    }
-}
-
 void sley_copy_run(const struct sley_copy *copy)
 {
     for (int64_t done = 0; done < copy->bytes;) {
         struct sley_rows rows = sley_copy_rows_at(copy, done, copy->bytes);
-        sley_rows_copy(&rows);
+        sley_rows_copy(&rows, copy->bytes);
         done += sley_rows_bytes(&rows);
     }
 }

@@ -2,12 +2,9 @@
 #ifndef SLEY_ONESIDED_COPY_H
 #define SLEY_ONESIDED_COPY_H
 
-#include <sley/tensor.h>
+#include "onesided/rows.h"
 
-/* Steps are in bytes. */
-struct sley_axis {
-    int64_t count, dst_step, src_step;
-};
+#include <sley/tensor.h>
 
 struct sley_copy {
     char *dst;
@@ -16,14 +13,6 @@ struct sley_copy {
     int64_t run;   /* bytes that are contiguous on both sides */
     int ndim;
     struct sley_axis axes[SLEY_MAX_DIMS]; /* that repeat the run, the innermost first */
-};
-
-/* Evenly spaced runs: the unit in which a copy is carried out. */
-struct sley_rows {
-    char *dst;
-    const char *src;
-    int64_t run;
-    struct sley_axis axis;
 };
 
 /* The views are checked, and agree in type and shape. */
@@ -42,13 +31,7 @@ static inline void sley_copy_describe_run(struct sley_copy *copy, void *dst, con
  * start at byte `from` and end by byte `to`, which is greater. */
 struct sley_rows sley_copy_rows_at(const struct sley_copy *copy, int64_t from, int64_t to);
 
-static inline int64_t sley_rows_bytes(const struct sley_rows *rows)
-{
-    return rows->run * rows->axis.count;
-}
-
-/* Carry them out, with both sides in reach of plain loads and stores. */
-void sley_rows_copy(const struct sley_rows *rows);
+/* Carry it out, with both sides in reach of plain loads and stores. */
 void sley_copy_run(const struct sley_copy *copy);
 
 #endif

@@ -16,7 +16,11 @@
 #define HIGHEST_CROSSOVER (256 * 1024)
 #define TRIALS 16
 #define TRIAL_BYTES (32 * 1024)
-#define TRIAL_TIMEOUT_US 500
+#define TRIAL_TIMEOUT_US 1000
+
+/* A handover that takes longer found no free core, which says nothing of later ones. */
+#define AWAKE_HANDOVER_NS 20000
+#define UNMEASURED_CROSSOVER (32 * 1024)
 
 #define NO_CPU (-1)
 
@@ -228,7 +232,7 @@ static int64_t measure_crossover(struct sley_engine *engine)
     struct sley_move move = {.region = &region, .kind = SLEY_MOVE_GET, .peer = engine->comm->rank};
     sley_copy_describe_run(&move.copy, engine->trial[1], engine->trial[0], 1);
     int64_t copy_ns = INT64_MAX;
-    int64_t handover_ns = TRIAL_TIMEOUT_US * 1000;
+    int64_t handover_ns = INT64_MAX;
     bool answered = true;
     for (int i = 0; answered && i < TRIALS; i++) {
         int64_t start = sley_now_ns();
@@ -240,6 +244,8 @@ static int64_t measure_crossover(struct sley_engine *engine)
         handover_ns = sley_min(handover_ns, sley_now_ns() - copied);
         complete(engine, awaited.slot);
     }
+    if (handover_ns > AWAKE_HANDOVER_NS)
+        return UNMEASURED_CROSSOVER;
     int64_t bytes = sley_round_up(TRIAL_BYTES * handover_ns / sley_max(copy_ns, 1), 1024);
     return sley_min(sley_max(bytes, LOWEST_CROSSOVER), HIGHEST_CROSSOVER);
 }

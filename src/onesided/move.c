@@ -175,7 +175,7 @@ static sley_status move_run(const struct sley_move *move, char *dst, const char 
 static sley_status move_rows(const struct sley_move *move, const struct sley_rows *rows)
 {
     if (move->kind != SLEY_MOVE_ADD && sley_region_is_direct(move->region, move->peer)) {
-        sley_rows_copy(rows);
+        sley_rows_copy(rows, move->copy.bytes);
         return SLEY_OK;
     }
     sley_status st = SLEY_OK;

@@ -1,0 +1,123 @@
+/* Ranks that are processes, which stop, die and fork. */
+#include "views.h"
+
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define BYTES 100000
+#define ADDS 200
+
+static void add_together(sley_comm *comm, void *arg)
+{
+    (void)arg;
+    float ones[1000];
+    for (size_t i = 0; i < COUNT(ones); i++)
+        ones[i] = 1;
+    sley_window *window = zeroed_window(comm, sizeof ones);
+    float *own = own_copy(comm, window);
+    sley_tensor dst = sley_vector(own, SLEY_F32, COUNT(ones));
+    sley_tensor src = sley_vector(ones, SLEY_F32, COUNT(ones));
+    for (int i = 0; i < ADDS * sley_comm_size(comm); i++)
+        CHECK_OK(sley_put_add(window, &dst, &src, i / ADDS, NULL));
+    barrier(comm);
+    for (size_t i = 0; i < COUNT(ones); i++)
+        CHECK(own[i] == (float)(ADDS * sley_comm_size(comm)));
+}
+RANK_TEST(adds_from_processes_lose_no_update, run_processes, 4, add_together)
+
+static void reach_stopped(sley_comm *comm, void *arg)
+{
+    (void)arg;
+    sley_window *window = patterned_window(comm, BYTES);
+    if (sley_comm_rank(comm) == 1)
+        raise(SIGSTOP);
+    void *own = own_copy(comm, window);
+    CHECK_FAILS(sley_signal_wait(window, own, SLEY_EQ, 1, 1, 100000, NULL), SLEY_ETIMEDOUT,
+                "from rank 1 (pid ");
+    CHECK(error_blames(1, 1));
+    CHECK_OK(sley_comm_status(comm));
+
+    char *local = new_pattern(BYTES, 7);
+    char *expected = new_pattern(BYTES, 1);
+    sley_tensor here = sley_vector(local, SLEY_U8, BYTES);
+    sley_tensor there = sley_vector(own, SLEY_U8, BYTES);
+    CHECK_OK(sley_get(window, &here, &there, 1, NULL));
+    CHECK(memcmp(local, expected, BYTES) == 0);
+    CHECK_OK(sley_put(window, &there, &there, 1, NULL));
+    CHECK_OK(sley_flush(window, NULL));
+    CHECK_OK(sley_get(window, &here, &there, 1, NULL));
+    CHECK(memcmp(local, own, BYTES) == 0);
+    free(local);
+    free(expected);
+}
+RANK_TEST(a_stopped_target_is_reached_and_named, run_processes, 2, reach_stopped)
+
+enum way {
+    NAMED,
+    UNNAMED,
+    POLLING,
+    WAYS
+};
+
+/* Rank 2 dies. Rank 1 waits for it, and rank 0 for rank 1, which is not to blame. */
+static void wait_for_dead(sley_comm *comm, void *arg)
+{
+    enum way way = *(const enum way *)arg;
+    int rank = sley_comm_rank(comm);
+    sley_window *window = zeroed_window(comm, sizeof(int64_t));
+    int64_t *signal = own_copy(comm, window);
+    CHECK_OK(sley_barrier_among(comm, (int[]){0, 1, 2}, 3, 0, NULL));
+    if (rank == 2) {
+        sleep_seconds(0.02);
+        raise(SIGKILL);
+    }
+    sley_status st = SLEY_EPENDING;
+    if (way != POLLING)
+        st = sley_signal_wait(window, signal, SLEY_EQ, 1, way == NAMED ? rank + 1 : SLEY_ANY_RANK,
+                              SLEY_TIMEOUT_NEVER, NULL);
+    while (st == SLEY_EPENDING)
+        st = sley_signal_test(window, signal, SLEY_EQ, 1, rank + 1);
+    CHECK_FAILS(st, SLEY_EPEER, "died");
+    CHECK(error_blames(1, 2));
+    CHECK(sley_window_destroy(window) == SLEY_EPEER);
+}
+
+static void a_death_ends_waits_and_is_named(void **state)
+{
+    (void)state;
+    for (enum way way = 0; way < WAYS; way++)
+        run_processes(3, NULL, wait_for_dead, &way);
+}
+
+static void fork_child(sley_comm *comm, void *arg)
+{
+    (void)arg;
+    sley_window *window = zeroed_window(comm, BYTES);
+    static char local[BYTES];
+    sley_tensor here = sley_vector(local, SLEY_U8, BYTES);
+    sley_tensor there = sley_vector(own_copy(comm, window), SLEY_U8, BYTES);
+    sley_request request;
+    CHECK_OK(sley_get_async(window, &request, &here, &there, 0, SLEY_MOVER_ENGINE));
+    pid_t child = fork();
+    if (child == 0) {
+        CHECK_FAILS(sley_request_wait(comm, request, 0), SLEY_EINVAL, "forked");
+        CHECK_FAILS(sley_put(window, &there, &here, 0, NULL), SLEY_EINVAL, "forked");
+        _exit(0);
+    }
+    int status = -1;
+    CHECK(child > 0 && waitpid(child, &status, 0) == child && status == 0);
+    CHECK_OK(sley_request_wait(comm, request, 0));
+}
+RANK_TEST(a_forked_child_is_refused, run_processes, 1, fork_child)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(adds_from_processes_lose_no_update),
+        cmocka_unit_test(a_stopped_target_is_reached_and_named),
+        cmocka_unit_test(a_death_ends_waits_and_is_named),
+        cmocka_unit_test(a_forked_child_is_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
