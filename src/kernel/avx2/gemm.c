@@ -105,7 +105,7 @@ static const struct sley_gemm_format f16 = {
     F16_KERNELS,
     .sweep_rows = 6,
     .dot_rows = 18,
-    .widen_rows = 18,
+    .widen_rows = 12,
 };
 
 static const struct sley_gemm_format bf16 = {
