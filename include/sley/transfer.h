@@ -27,9 +27,13 @@ SLEY_API sley_status sley_get(sley_window *window, const sley_tensor *dst, const
 SLEY_API sley_status sley_put(sley_window *window, const sley_tensor *dst, const sley_tensor *src,
                               int peer, sley_stream *stream);
 
-/* A put that adds. Each element is updated atomically, so no concurrent add is lost. `dst` is
- * aligned to its type, and disjoint from `src`. Integers wrap around. Each floating add rounds to
- * nearest even, so the bits of a sum depend on the order in which the adds land. */
+/* A put that adds. It is atomic towards other calls of this function, so no concurrent add is
+ * lost; not towards puts, gets or signals. `dst` is aligned to its type, and disjoint from `src`.
+ * Integers wrap around. Each floating add rounds to nearest even, so the bits of a sum depend on
+ * the order in which the adds land.
+ *
+ * A rank that dies in the middle of an add, or stalls there past the communicator's timeout, fails
+ * the communicator when another add has to wait for it, and is named. */
 SLEY_API sley_status sley_put_add(sley_window *window, const sley_tensor *dst,
                                   const sley_tensor *src, int peer, sley_stream *stream);
 

@@ -1,6 +1,6 @@
 /* The control block at the start of a communicator's segment: who the members are, what each is
- * doing, and the one failure that they all report. Nobody ever waits for a lock in it, so a rank
- * that stops or dies at any point holds up no other. */
+ * doing, and the one failure that they all report. Only atomic adds ever wait for a lock in it, so
+ * a rank that stops or dies at any point keeps no other from learning of it. */
 #ifndef SLEY_COMM_CONTROL_H
 #define SLEY_COMM_CONTROL_H
 
@@ -17,6 +17,9 @@
 
 #define SLEY_CONTROL_MAGIC "SLEYCTRL"
 #define SLEY_CONTROL_VERSION 1
+
+/* A prime, so that ranks which add to evenly spaced tiles take different locks. */
+#define SLEY_ADD_LOCKS 13
 
 enum sley_member_state {
     SLEY_MEMBER_ABSENT,
@@ -57,6 +60,11 @@ struct sley_member {
     /* This rank's candidate for the communicator's failure. Claimed once, by one thread. */
     atomic_bool error_claimed;
     struct sley_error error;
+
+    /* Blocks of this rank's windows share these in turn; see comm/add.h. */
+    struct {
+        _Alignas(SLEY_APART) _Atomic int32_t holder; /* 1 + its rank, or 0 */
+    } add_locks[SLEY_ADD_LOCKS];
 };
 
 struct sley_control {

@@ -1,6 +1,7 @@
 #include "comm/enrol.h"
 
 #include "base/log.h"
+#include "comm/add.h"
 #include "comm/resources.h"
 
 #include <inttypes.h>
@@ -33,6 +34,12 @@ static void wake_peer(void *arg, int peer)
     sley_bell_ring(&sley_comm_member(arg, peer)->bell);
 }
 
+static void land_add(void *arg, struct sley_remote dst, const void *src, size_t bytes,
+                     sley_dtype dtype)
+{
+    sley_comm_add(arg, dst, src, bytes, dtype);
+}
+
 /* What rank 0 decides for all. */
 static sley_status lead(struct sley_control *control, const struct sley_config *config)
 {
@@ -57,7 +64,8 @@ sley_status sley_enrol_settle(sley_comm *comm, const struct sley_config *config)
     if (st == SLEY_OK && config->watched)
         st = sley_keeper_hold(&comm->resources->keeper, self);
     if (st == SLEY_OK && config->transport == SLEY_TRANSPORT_TEST)
-        st = sley_delayed_open(&comm->transport, comm->rank, wake_peer, comm);
+        st = sley_delayed_open(&comm->transport, comm->rank,
+                               (struct sley_landing){wake_peer, land_add, comm});
     if (st != SLEY_OK)
         return sley_comm_fail_here(comm);
     atomic_store(&self->state, SLEY_MEMBER_PRESENT);

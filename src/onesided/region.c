@@ -1,6 +1,6 @@
 #include "onesided/region.h"
 
-#include "transport/atomic_add.h"
+#include "comm/add.h"
 
 #include <string.h>
 
@@ -28,13 +28,19 @@ void sley_region_unmap(struct sley_region *region)
     region->base = NULL;
 }
 
+static struct sley_remote remote_at(const struct sley_region *region, int rank, int64_t offset)
+{
+    return (struct sley_remote){rank, sley_region_at(region, rank, offset),
+                                region->offset + rank * region->stride + offset};
+}
+
 sley_status sley_region_put(const struct sley_region *region, int rank, int64_t offset,
                             const void *src, size_t bytes)
 {
     struct sley_transport *transport = region->comm->transport;
     void *dst = sley_region_at(region, rank, offset);
     if (!sley_region_is_direct(region, rank))
-        return transport->put(transport, (struct sley_remote){rank, dst}, src, bytes);
+        return transport->put(transport, remote_at(region, rank, offset), src, bytes);
     memcpy(dst, src, bytes);
     return SLEY_OK;
 }
@@ -43,11 +49,10 @@ sley_status sley_region_add(const struct sley_region *region, int rank, int64_t 
                             const void *src, size_t bytes, sley_dtype dtype)
 {
     struct sley_transport *transport = region->comm->transport;
-    void *dst = sley_region_at(region, rank, offset);
+    struct sley_remote dst = remote_at(region, rank, offset);
     if (!sley_region_is_direct(region, rank))
-        return transport->add(transport, (struct sley_remote){rank, dst}, src, bytes, dtype);
-    sley_atomic_add(region->comm->family, dst, src, bytes, dtype);
-    return SLEY_OK;
+        return transport->add(transport, dst, src, bytes, dtype);
+    return sley_comm_add(region->comm, dst, src, bytes, dtype);
 }
 
 sley_status sley_region_get(const struct sley_region *region, void *dst, int rank, int64_t offset,
@@ -56,7 +61,7 @@ sley_status sley_region_get(const struct sley_region *region, void *dst, int ran
     struct sley_transport *transport = region->comm->transport;
     void *src = sley_region_at(region, rank, offset);
     if (!sley_region_is_direct(region, rank))
-        return transport->get(transport, dst, (struct sley_remote){rank, src}, bytes);
+        return transport->get(transport, dst, remote_at(region, rank, offset), bytes);
     memcpy(dst, src, bytes);
     return SLEY_OK;
 }
@@ -67,7 +72,7 @@ sley_status sley_region_signal(const struct sley_region *region, int rank, int64
     struct sley_transport *transport = region->comm->transport;
     _Atomic uint64_t *word = sley_region_at(region, rank, offset);
     if (!sley_region_is_direct(region, rank))
-        return transport->signal(transport, (struct sley_remote){rank, (void *)word}, value, add);
+        return transport->signal(transport, remote_at(region, rank, offset), value, add);
     /* Sequentially consistent, paired with the waiter's load: it sees the puts before this, and
      * the bell sees it if it has gone to sleep. */
     if (add)

@@ -22,25 +22,31 @@ static inline __attribute__((always_inline)) void copy_each(struct sley_rows row
         memcpy(rows.dst + i * rows.axis.dst_step, rows.src + i * rows.axis.src_step, run);
 }
 
-/* A prefetch past the last row is harmless, but a pointer there is not allowed. */
-static inline const void *displaced(const char *address, int64_t bytes)
+/* The row to prefetch while copying row `i`. Never one past the last: a page that is not mapped
+ * would cost a walk of the page tables for every line. */
+static inline int64_t row_ahead(const struct sley_rows *rows, int64_t i, int64_t distance)
 {
-    return (const void *)((uintptr_t)address + bytes); /* NOLINT(performance-no-int-to-ptr) */
+    return sley_min(i + distance, rows->axis.count - 1);
 }
 
 /* Rows of at least a line. The last line of each may overlap the one before. */
 static void copy_short(struct sley_rows rows)
 {
-    int64_t ahead = sley_div_up(CACHED_AHEAD_BYTES, rows.run);
+    int64_t distance = sley_div_up(CACHED_AHEAD_BYTES, rows.run);
     int64_t last = rows.run - SLEY_LINE;
     for (int64_t i = 0; i < rows.axis.count; i++) {
         char *dst = rows.dst + i * rows.axis.dst_step;
         const char *src = rows.src + i * rows.axis.src_step;
-        for (int64_t at = 0; at < rows.run; at += SLEY_LINE) {
-            __builtin_prefetch(displaced(src + at, ahead * rows.axis.src_step));
-            __builtin_prefetch(displaced(dst + at, ahead * rows.axis.dst_step), 1);
-            memcpy(dst + sley_min(at, last), src + sley_min(at, last), SLEY_LINE);
+        const char *later_dst = rows.dst + row_ahead(&rows, i, distance) * rows.axis.dst_step;
+        const char *later_src = rows.src + row_ahead(&rows, i, distance) * rows.axis.src_step;
+        for (int64_t at = 0; at < last; at += SLEY_LINE) {
+            __builtin_prefetch(later_src + at);
+            __builtin_prefetch(later_dst + at, 1);
+            memcpy(dst + at, src + at, SLEY_LINE);
         }
+        __builtin_prefetch(later_src + last);
+        __builtin_prefetch(later_dst + last, 1);
+        memcpy(dst + last, src + last, SLEY_LINE);
     }
 }
 
@@ -59,16 +65,16 @@ static bool try_streaming(struct sley_rows rows)
 {
     if (!fills_lines(&rows) || sley_rows_bytes(&rows) < STREAMED_ROWS_BYTES)
         return false;
-    int64_t ahead = rows.run < STREAMED_AHEAD_BYTES
-                        ? STREAMED_AHEAD_BYTES / rows.run * rows.axis.src_step
-                        : STREAMED_AHEAD_BYTES;
+    int64_t distance = STREAMED_AHEAD_BYTES / rows.run; /* 0 for long rows, which need no help */
     for (int64_t i = 0; i < rows.axis.count; i++) {
         char *dst = rows.dst + i * rows.axis.dst_step;
         const char *src = rows.src + i * rows.axis.src_step;
-        for (const char *end = src + rows.run; src < end; src += SLEY_LINE, dst += SLEY_LINE) {
-            __builtin_prefetch(displaced(src, ahead));
-            for (size_t at = 0; at < SLEY_LINE; at += sizeof(__m128i))
-                _mm_stream_si128((void *)(dst + at), _mm_loadu_si128((const void *)(src + at)));
+        const char *later = rows.src + row_ahead(&rows, i, distance) * rows.axis.src_step;
+        for (int64_t line = 0; line < rows.run; line += SLEY_LINE) {
+            __builtin_prefetch(later + line);
+            for (size_t part = 0; part < SLEY_LINE; part += sizeof(__m128i))
+                _mm_stream_si128((void *)(dst + line + part),
+                                 _mm_loadu_si128((const void *)(src + line + part)));
         }
     }
     _mm_sfence(); /* nothing else orders these stores before a later signal */

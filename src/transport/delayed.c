@@ -5,7 +5,6 @@
 #include "base/thread.h"
 #include "base/util.h"
 #include "base/wait.h"
-#include "transport/atomic_add.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -35,9 +34,7 @@ struct message {
 
 struct delayed {
     struct sley_transport base;
-    const struct sley_family *family;
-    sley_wake_fn *wake;
-    void *wake_arg;
+    struct sley_landing landing;
     uint64_t random; /* the courier's */
     pthread_t courier;
     _Atomic(struct message *) outbox; /* newest first */
@@ -54,15 +51,16 @@ static void land(struct delayed *self, struct message *message)
         memcpy(address, message->payload, message->value);
         break;
     case PUT_ADD:
-        sley_atomic_add(self->family, address, message->payload, message->value, message->dtype);
+        self->landing.add(self->landing.arg, message->to, message->payload, message->value,
+                          message->dtype);
         break;
     case SIGNAL_SET:
         atomic_store((_Atomic uint64_t *)address, message->value);
-        self->wake(self->wake_arg, message->to.peer);
+        self->landing.wake(self->landing.arg, message->to.peer);
         break;
     case SIGNAL_ADD:
         atomic_fetch_add((_Atomic uint64_t *)address, message->value);
-        self->wake(self->wake_arg, message->to.peer);
+        self->landing.wake(self->landing.arg, message->to.peer);
         break;
     case FENCE:
         break;
@@ -174,6 +172,7 @@ static sley_status post_pieces(struct sley_transport *base, struct message *head
         header->value = sley_min(bytes - done, MAX_MESSAGE_BYTES);
         st = post((struct delayed *)base, header, src + done);
         header->to.address = (char *)header->to.address + header->value;
+        header->to.offset += (int64_t)header->value;
     }
     return st;
 }
@@ -228,8 +227,8 @@ static void delayed_close(struct sley_transport *base)
     free(self);
 }
 
-sley_status sley_delayed_open(struct sley_transport **transport, uint64_t seed, sley_wake_fn *wake,
-                              void *arg)
+sley_status sley_delayed_open(struct sley_transport **transport, uint64_t seed,
+                              struct sley_landing landing)
 {
     struct delayed *self = sley_alloc(sizeof *self, "the test transport");
     if (!self)
@@ -241,12 +240,9 @@ sley_status sley_delayed_open(struct sley_transport **transport, uint64_t seed, 
                                          .fence = delayed_fence,
                                          .flush = delayed_flush,
                                          .close = delayed_close};
-    self->wake = wake;
-    self->wake_arg = arg;
+    self->landing = landing;
     self->random = seed;
-    sley_status st = sley_family_get(&self->family);
-    if (st == SLEY_OK)
-        st = sley_thread_start(&self->courier, "sley-courier", courier_main, self);
+    sley_status st = sley_thread_start(&self->courier, "sley-courier", courier_main, self);
     if (st != SLEY_OK) {
         free(self);
         return st;

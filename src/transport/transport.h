@@ -14,13 +14,14 @@ enum sley_transport_kind {
 struct sley_remote {
     int peer;
     void *address;
+    int64_t offset; /* in the segment, and so the same for every rank */
 };
 
 struct sley_transport {
     /* `src` is free on return. Puts land at any later time, in any order. */
     sley_status (*put)(struct sley_transport *self, struct sley_remote dst, const void *src,
                        size_t bytes);
-    /* A put that lands as sley_atomic_add() does. */
+    /* A put that lands by adding, atomically. */
     sley_status (*add)(struct sley_transport *self, struct sley_remote dst, const void *src,
                        size_t bytes, sley_dtype dtype);
     /* The data is in `dst` on return. It need not reflect puts that have not been flushed. */
@@ -38,12 +39,18 @@ struct sley_transport {
     void (*close)(struct sley_transport *self);
 };
 
-/* Tells `peer` that one of its words has changed. */
-typedef void sley_wake_fn(void *arg, int peer);
+/* What a transport calls where a message lands. */
+struct sley_landing {
+    /* Tell `peer` that one of its words has changed. */
+    void (*wake)(void *arg, int peer);
+    /* Carry out an add. If that fails, so does the communicator. */
+    void (*add)(void *arg, struct sley_remote dst, const void *src, size_t bytes, sley_dtype dtype);
+    void *arg;
+};
 
 /* The test transport. It runs over shared memory, but is as unhelpful as a network may be: it
  * delivers late, from another thread, and out of order wherever the rules above allow. */
-sley_status sley_delayed_open(struct sley_transport **transport, uint64_t seed, sley_wake_fn *wake,
-                              void *arg);
+sley_status sley_delayed_open(struct sley_transport **transport, uint64_t seed,
+                              struct sley_landing landing);
 
 #endif

@@ -90,6 +90,47 @@ static void a_death_ends_waits_and_is_named(void **state)
         run_processes(3, NULL, wait_for_dead, &way);
 }
 
+static int fate;
+
+static void meet_fate(int number)
+{
+    (void)number;
+    raise(fate);
+}
+
+/* Rank 1 is stopped or killed in the middle of an add, when it reads past its source. */
+static void add_behind_casualty(sley_comm *comm, void *arg)
+{
+    (void)arg;
+    sley_window *window = zeroed_window(comm, 1024);
+    sley_tensor dst = sley_vector(own_copy(comm, window), SLEY_F32, 256);
+    sley_tensor src = sley_vector(guarded_alloc(sley_comm_rank(comm) ? 512 : 1024), SLEY_F32, 256);
+    int target = 1; /* its own copy, which it reaches without a transport */
+    if (sley_comm_rank(comm) == 1) {
+        signal(SIGSEGV, meet_fate);
+        sley_put_add(window, &dst, &src, target, NULL);
+    }
+    sley_status st = SLEY_OK;
+    while (st == SLEY_OK) {
+        sley_put_add(window, &dst, &src, target, NULL);
+        CHECK_OK(sley_flush(window, NULL));
+        st = sley_comm_status(comm);
+    }
+    CHECK_FAILS(st, fate == SIGKILL ? SLEY_EPEER : SLEY_ETIMEDOUT,
+                fate == SIGKILL ? "died" : "stalled in an atomic add");
+    CHECK(error_blames(1, 1));
+}
+
+static void a_rank_lost_in_an_add_is_named(void **state)
+{
+    (void)state;
+    fate = SIGKILL;
+    run_processes(2, NULL, add_behind_casualty, NULL);
+    fate = SIGSTOP;
+    sley_comm_options options = {sizeof options, .timeout_us = 1500000};
+    run_processes(2, &options, add_behind_casualty, NULL);
+}
+
 static void fork_child(sley_comm *comm, void *arg)
 {
     (void)arg;
@@ -117,6 +158,7 @@ int main(void)
         cmocka_unit_test(adds_from_processes_lose_no_update),
         cmocka_unit_test(a_stopped_target_is_reached_and_named),
         cmocka_unit_test(a_death_ends_waits_and_is_named),
+        cmocka_unit_test(a_rank_lost_in_an_add_is_named),
         cmocka_unit_test(a_forked_child_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -145,7 +145,7 @@ static void long_copies(sley_comm *comm, void *arg)
 RANK_TEST(long_strided_copies_are_exact, run_threads, 1, long_copies)
 
 #define ADDS 20
-#define ADDED 523
+#define ADDED 2101 /* the wider types span two locks */
 #define ADDERS 3
 
 static void set_number(void *data, sley_dtype dtype, int64_t index, int64_t value)
@@ -176,8 +176,8 @@ static void add_often(int thread, void *arg)
         CHECK_OK(sley_put_add(adding->window, &dst, &src, 0, NULL));
 }
 
-/* The totals are whole numbers that every type holds exactly. The range starts and ends inside a
- * word, and its neighbours must stay zero. */
+/* The totals are whole numbers that every type holds exactly. The range is not aligned to a
+ * vector, and its neighbours must stay zero. */
 static void contend(sley_comm *comm, void *arg)
 {
     (void)arg;

@@ -1,0 +1,92 @@
+/* The vector kernels add a block at a time, under a lock that names its holder. An atomic
+ * instruction for each word would need no lock, but takes some thirty times as long. */
+#include "comm/add.h"
+
+#include "base/fpmode.h"
+#include "kernel/reduce.h"
+
+#define BLOCK_BYTES 16384
+
+struct claim {
+    sley_comm *comm;
+    _Atomic int32_t *lock;
+    int holder; /* as last seen */
+};
+
+static bool try_lock(void *arg)
+{
+    struct claim *claim = arg;
+    int32_t seen = atomic_load(claim->lock);
+    if (seen == 0 && atomic_compare_exchange_strong(claim->lock, &seen, claim->comm->rank + 1))
+        return true;
+    claim->holder = seen - 1;
+    return false;
+}
+
+static sley_status watch_holder(void *arg)
+{
+    const struct claim *claim = arg;
+    sley_comm *comm = claim->comm;
+    sley_status st = sley_control_status(comm->control);
+    /* A rank may let go and then leave, so the lock is read again after its state. */
+    if (st != SLEY_OK || !sley_member_gone(sley_comm_member(comm, claim->holder)) ||
+        atomic_load(claim->lock) != claim->holder + 1)
+        return st;
+    sley_fail_gone(comm->control, claim->holder);
+    return sley_control_fail(comm->control, comm->rank);
+}
+
+static sley_status acquire(sley_comm *comm, _Atomic int32_t *lock)
+{
+    struct claim claim = {.comm = comm, .lock = lock};
+    if (try_lock(&claim) ||
+        sley_wait(&(struct sley_wait){.ready = try_lock,
+                                      .poll = watch_holder,
+                                      .arg = &claim,
+                                      .patience = comm->patience,
+                                      .timeout_us = comm->timeout_us}) == SLEY_OK)
+        return SLEY_OK;
+    sley_status st = sley_control_status(comm->control);
+    if (st != SLEY_OK)
+        return st;
+    char who[128] = "";
+    sley_append_member(who, sizeof who, comm->control, claim.holder);
+    sley_fail(SLEY_ETIMEDOUT, "%s stalled in an atomic add, and rank %d waited %g s for it", who,
+              comm->rank, (double)comm->timeout_us / 1e6);
+    sley_rankset_add(&sley_error_last()->ranks, claim.holder);
+    return sley_control_fail(comm->control, comm->rank);
+}
+
+static void add_block(const sley_comm *comm, void *dst, const void *src, size_t bytes,
+                      sley_dtype dtype)
+{
+    sley_fpmode mode = sley_fpmode_enter();
+    sley_reduce_local(comm->family,
+                      &(struct sley_reduction){.dst = dst,
+                                               .dst_dtype = dtype,
+                                               .src_dtype = dtype,
+                                               .op = SLEY_SUM,
+                                               .sources = 2,
+                                               .src = (const void *[]){dst, src},
+                                               .count = bytes / sley_dtype_size(dtype)});
+    sley_fpmode_leave(mode);
+}
+
+sley_status sley_comm_add(sley_comm *comm, struct sley_remote dst, const void *src, size_t bytes,
+                          sley_dtype dtype)
+{
+    struct sley_member *owner = sley_comm_member(comm, dst.peer);
+    for (int64_t done = 0; done < (int64_t)bytes;) {
+        int64_t offset = dst.offset + done;
+        int64_t length = sley_min((int64_t)bytes - done, BLOCK_BYTES - offset % BLOCK_BYTES);
+        _Atomic int32_t *lock = &owner->add_locks[offset / BLOCK_BYTES % SLEY_ADD_LOCKS].holder;
+        sley_status st = acquire(comm, lock);
+        if (st != SLEY_OK)
+            return st;
+        add_block(comm, (char *)dst.address + done, (const char *)src + done, length, dtype);
+        /* Release, paired with try_lock(): the next holder adds to these sums. */
+        atomic_store_explicit(lock, 0, memory_order_release);
+        done += length;
+    }
+    return SLEY_OK;
+}
