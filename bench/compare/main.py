@@ -8,14 +8,14 @@ import signal
 import sys
 from pathlib import Path
 
-from compare import BenchError, barrier, cann, collectives, gmm, machine
+from compare import BenchError, barrier, cann, collectives, gmm, machine, onesided
 from compare.bench import ROOT, Bench
 from compare.peers import Peers
 from compare.report import Report
 from compare.rounds import Schedule
 
 # Each module has SCHEDULE, add_options(parser) and compare(bench, schedule, options).
-COMPARISONS = {"collectives": collectives, "gmm": gmm, "barrier": barrier, "cann": cann}
+COMPARISONS = {"collectives": collectives, "gmm": gmm, "barrier": barrier, "cann": cann, "onesided": onesided}
 
 
 def _positive(text: str) -> int:

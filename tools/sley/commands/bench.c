@@ -2,6 +2,7 @@
 #include "cli.h"
 
 extern const struct command gmm_benchmark;
+extern const struct command get_benchmark, put_benchmark, signal_benchmark;
 
 /* These are in bench/collective_list.c. */
 extern const struct command allreduce_benchmark, reduce_benchmark, broadcast_benchmark,
@@ -21,6 +22,9 @@ static const struct command *const benchmarks[] = {
     &alltoallv_benchmark,
     &gather_benchmark,
     &scatter_benchmark,
+    &get_benchmark,
+    &put_benchmark,
+    &signal_benchmark,
     NULL,
 };
 
