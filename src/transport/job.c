@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #define ID_VERSION 1
@@ -67,22 +68,24 @@ sley_status sley_job_from_id(struct sley_job *job, const sley_unique_id *id)
 
 /* The variables that each launcher sets. An inner launcher comes before one that it may run in. */
 static const struct launcher {
-    const char *rank, *size, *local_size;
-    const char *job[4]; /* together, these tell one job from another */
+    const char *rank, *size;
+    const char *local_size[2]; /* the first that is set */
+    const char *job[4];        /* together, these tell one job from another */
 } launchers[] = {
     {"RANK",
      "WORLD_SIZE",
-     "LOCAL_WORLD_SIZE",
+     {"LOCAL_WORLD_SIZE"},
      {"MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT"}},
     {"OMPI_COMM_WORLD_RANK",
      "OMPI_COMM_WORLD_SIZE",
-     "OMPI_COMM_WORLD_LOCAL_SIZE",
+     {"OMPI_COMM_WORLD_LOCAL_SIZE"},
      {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "PMIX_SERVER_TMPDIR"}},
-    {"PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS", {"PMI_JOBID"}},
+    /* MPICH's and Intel's mpirun, and srun --mpi=pmi2. */
+    {"PMI_RANK", "PMI_SIZE", {"MPI_LOCALNRANKS", "SLURM_STEP_TASKS_PER_NODE"}, {"PMI_JOBID"}},
     /* Not SLURM_NTASKS, which a batch script's one process has too. */
     {"SLURM_PROCID",
      "SLURM_STEP_NUM_TASKS",
-     "SLURM_STEP_TASKS_PER_NODE",
+     {"SLURM_STEP_TASKS_PER_NODE"},
      {"SLURM_JOB_ID", "SLURM_STEP_ID"}},
 };
 
@@ -114,6 +117,18 @@ static void absorb(struct sley_job *job, const char *text)
     } while (*text++);
 }
 
+/* MPICH's launcher and shell loops name no job, but one process starts all its ranks. MPICH's made
+ * the socket PMI_FD, which finds it even when a wrapper script stands between. */
+static pid_t launcher_pid(void)
+{
+    const char *text = variable("PMI_FD");
+    int64_t fd = -1;
+    struct ucred maker = {0};
+    if (text && sley_parse_integer(text, 0, INT32_MAX, &fd))
+        getsockopt((int)fd, SOL_SOCKET, SO_PEERCRED, &maker, &(socklen_t){sizeof maker});
+    return maker.pid > 0 ? maker.pid : getppid();
+}
+
 static struct sley_job identify(const struct launcher *launcher)
 {
     struct sley_job job = {.token = {1, 2}};
@@ -125,18 +140,28 @@ static struct sley_job identify(const struct launcher *launcher)
         known = known || value;
         absorb(&job, value ? value : "");
     }
-    /* MPICH's launcher and shell loops name no job, but they start all ranks from one parent. */
     if (!known)
-        job.name = sley_mix(job.name, (uint64_t)getppid());
+        job.name = sley_mix(job.name, (uint64_t)launcher_pid());
     return job;
+}
+
+/* The first launcher that gives both rank and size; else one that gives just a size; else null. */
+static const struct launcher *find_launcher(void)
+{
+    const struct launcher *partial = NULL;
+    for (size_t i = 0; i < SLEY_COUNT(launchers); i++) {
+        if (variable(launchers[i].size) && variable(launchers[i].rank))
+            return &launchers[i];
+        if (variable(launchers[i].size) && !partial)
+            partial = &launchers[i];
+    }
+    return partial;
 }
 
 sley_status sley_job_from_env(struct sley_job *job, int *rank, int *size)
 {
-    const struct launcher *launcher = launchers;
-    while (launcher < launchers + SLEY_COUNT(launchers) && !variable(launcher->size))
-        launcher++;
-    if (launcher == launchers + SLEY_COUNT(launchers)) {
+    const struct launcher *launcher = find_launcher();
+    if (!launcher) {
         if (variable("RANK"))
             return sley_fail(SLEY_EINVAL, "RANK is set, but WORLD_SIZE is not");
         *job = (struct sley_job){0};
@@ -149,11 +174,12 @@ sley_status sley_job_from_env(struct sley_job *job, int *rank, int *size)
         st = read_number(launcher->rank, launcher->size, 0, *size - 1, rank);
     if (st != SLEY_OK)
         return st;
-    const char *local = variable(launcher->local_size);
+    const char *local_name = launcher->local_size[!variable(launcher->local_size[0])];
+    const char *local = variable(local_name);
     if (local && strtol(local, NULL, 10) < *size)
         return sley_fail(SLEY_EUNSUPPORTED,
                          "the job spans hosts (%s is %.64s and %s is %d), and Sley runs within one",
-                         launcher->local_size, local, launcher->size, *size);
+                         local_name, local, launcher->size, *size);
     *job = identify(launcher);
     return SLEY_OK;
 }
