@@ -9,6 +9,8 @@
 #ifndef SLEY_H
 #define SLEY_H
 
+#include <sley/bind.h>
+#include <sley/buffer.h>
 #include <sley/collective.h>
 #include <sley/comm.h>
 #include <sley/comm_info.h>

@@ -17,6 +17,7 @@
  * destroyed with the handle, the last in this list first. resources.c says which parts a child
  * may share with its parent. */
 enum sley_part_id {
+    SLEY_PART_BUFFERS,
     SLEY_PART_WINDOWS,
     SLEY_PART_EXCHANGE,
     SLEY_PART_PLANNER,

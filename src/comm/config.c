@@ -2,6 +2,7 @@
 
 #include "base/options.h"
 #include "base/settings.h"
+#include "comm/bind.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -44,6 +45,7 @@ static void take_parents(struct sley_config *config, sley_comm *parent)
     config->transport = parent->control->transport;
     config->watched = self->watched;
     config->cpus = self->cpus;
+    config->place = sley_comm_place(parent);
     config->parent = parent;
 }
 

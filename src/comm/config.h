@@ -13,6 +13,7 @@ struct sley_config {
     int transport;
     const struct sley_family *family;
     struct sley_cpus cpus;
+    struct sley_place place;
     bool watched;      /* false if all the ranks are in one process, and so die together */
     sley_comm *parent; /* or null */
 };

@@ -38,6 +38,11 @@ enum sley_buffer_id {
 /* The smallest slot of staging. */
 #define SLEY_STAGING_UNIT (384 * 1024)
 
+/* A rank's number among those that have the same affinity mask. */
+struct sley_place {
+    int32_t rank, ranks;
+};
+
 struct sley_member {
     struct sley_flight flight;
 
@@ -51,6 +56,7 @@ struct sley_member {
     atomic_bool excused; /* it has finalized or called exit(), so its end is no fault in itself */
     pthread_mutex_t life;
     struct sley_cpus cpus;
+    struct sley_place place;            /* as in its first forebear; zeros if it has none */
     int64_t buffers[SLEY_BUFFER_COUNT]; /* as asked for, or 0 */
     int32_t parent_rank;                /* or -1 */
 

@@ -58,6 +58,7 @@ sley_status sley_enrol_settle(sley_comm *comm, const struct sley_config *config)
         self->pid = getpid();
     self->threads = config->threads;
     self->cpus = config->cpus;
+    self->place = config->place;
     memcpy(self->buffers, config->buffers, sizeof self->buffers);
     self->parent_rank = config->parent ? config->parent->rank : -1;
     sley_status st = comm->rank == 0 ? lead(comm->control, config) : SLEY_OK;

@@ -1,6 +1,9 @@
 /* The ways to make a first communicator. */
+#include "base/log.h"
 #include "comm/lobby.h"
 #include "comm/phase.h"
+
+#include <sley/bind.h>
 
 static sley_status check_size(int size)
 {
@@ -67,6 +70,9 @@ static sley_status init_rank(sley_comm **out, const struct sley_job *job, int ra
     if (st != SLEY_OK)
         return st;
     st = config.nonblocking ? start_later(comm, &config, job) : start_now(comm, &config, job);
+    /* The peers have started, and a rank that is not bound still works. */
+    if (st == SLEY_OK && config.bind && !config.nonblocking && sley_comm_bind(comm) != SLEY_OK)
+        sley_log(SLEY_LOG_WARN, "rank %d is not bound: %s", rank, sley_last_error());
     if (st == SLEY_OK)
         *out = comm;
     else

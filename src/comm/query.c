@@ -2,6 +2,7 @@
 #include "comm/phase.h"
 
 #include "base/options.h"
+#include "comm/buffers.h"
 #include "comm/resources.h"
 
 #include <sley/comm_info.h>
@@ -91,6 +92,7 @@ sley_status sley_comm_get_info(const sley_comm *comm, sley_comm_info *info)
         .shared_bytes = sley_segment_spent(comm->segment),
         .private_bytes = (int64_t)(sizeof *comm + sizeof *comm->resources) +
                          atomic_load(&comm->pool.bytes) + atomic_load(&comm->resources->pool.bytes),
+        .registered_bytes = sley_buffers_registered(comm),
         .staging_bytes = control->buffers[SLEY_BUFFER_STAGING],
     };
     return sley_options_write(info, &ours, sizeof ours, "sley_comm_info");

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/options.h"
 #include "base/tensor.h"
+#include "comm/buffers.h"
 #include "fused/weights.h"
 
 #include <inttypes.h>
@@ -49,6 +50,7 @@ static sley_status fill_plan(sley_gmm_plan *plan, sley_comm *comm, const sley_gm
 {
     atomic_init(&plan->users, 1);
     plan->comm = comm;
+    plan->comm_serial = comm->serial;
     plan->collective = desc->collective == SLEY_GMM_ALLREDUCE;
     plan->groups = (int)desc->groups;
     sley_status st = SLEY_OK;
@@ -57,6 +59,8 @@ static sley_status fill_plan(sley_gmm_plan *plan, sley_comm *comm, const sley_gm
             desc->packed ? desc->packed->group[g] : sley_weights_in_place(&desc->weight[g]);
         if (desc->bias)
             st = add_bias(&plan->group[g], &desc->bias[g], g);
+        if (st == SLEY_OK && plan->group[g].bias)
+            st = sley_comm_check_views(comm, &desc->bias[g], 1, SLEY_ACCESS_READ, "bias");
     }
     plan->dtype = plan->group[0].weights.dtype;
     if (st == SLEY_OK)
@@ -78,6 +82,8 @@ sley_status sley_gmm_plan_create(sley_gmm_plan **out, sley_comm *comm, const sle
         st = sley_options_read(&desc, sizeof desc, given, "sley_gmm_desc");
     if (st == SLEY_OK)
         st = check_desc(&desc);
+    if (st == SLEY_OK)
+        st = sley_comm_check_views(comm, desc.weight, desc.groups, SLEY_ACCESS_READ, "weight");
     if (st != SLEY_OK)
         return st;
 

@@ -19,6 +19,7 @@ struct sley_plan_group {
 struct sley_gmm_plan {
     atomic_int users; /* the caller, and each queued run */
     sley_comm *comm;
+    uint64_t comm_serial;
     struct sley_workspace *workspace;
     struct sley_team *team;
     struct sley_exchange *exchange; /* null if no data goes to a peer */

@@ -3,6 +3,7 @@
 
 #include "base/options.h"
 #include "base/tensor.h"
+#include "comm/buffers.h"
 #include "stream/submit.h"
 
 #include <inttypes.h>
@@ -88,6 +89,15 @@ static sley_status check_args(const sley_gmm_plan *plan, const sley_gmm_args *ar
             return sley_fail(SLEY_EINVAL, "y overlaps x in group %d", g);
     }
     return SLEY_OK;
+}
+
+static sley_status check_pointers(const sley_comm *comm, const sley_gmm_args *args)
+{
+    sley_status st = sley_comm_check_views(comm, args->x, args->x_count, SLEY_ACCESS_READ, "x");
+    if (st == SLEY_OK)
+        st = sley_comm_check_views(comm, args->y, args->y_count, SLEY_ACCESS_READ_WRITE, "y");
+    return st == SLEY_OK ? sley_comm_check_views(comm, args->rows, 1, SLEY_ACCESS_READ, "rows")
+                         : st;
 }
 
 static int64_t read_count(const sley_tensor *rows, int g)
@@ -220,7 +230,7 @@ sley_status sley_gmm_run(sley_gmm_plan *plan, const sley_gmm_args *given, sley_s
 {
     if (!plan)
         return sley_fail_null("plan");
-    sley_status st = sley_comm_check(plan->comm);
+    sley_status st = sley_comm_check_same(plan->comm, plan->comm_serial);
     if (st != SLEY_OK)
         return st;
     sley_gmm_args args = {0};
@@ -228,6 +238,8 @@ sley_status sley_gmm_run(sley_gmm_plan *plan, const sley_gmm_args *given, sley_s
                : sley_fail_null("args");
     if (st == SLEY_OK)
         st = check_args(plan, &args);
+    if (st == SLEY_OK)
+        st = check_pointers(plan->comm, &args);
     if (st != SLEY_OK)
         return plan->collective ? sley_order_refuse(plan->comm, stream, SLEY_CALL_GMM_ALLREDUCE)
                                 : st;

@@ -12,6 +12,16 @@
 
 #define MAX_WINDOW_BYTES (INT64_C(1) << 46)
 
+#define MAX_WINDOWS 32768 /* in a process */
+
+SLEY_HANDLE_TABLE(handles, "window", sley_window, 256, MAX_WINDOWS);
+
+sley_status sley_window_check(const sley_window *window)
+{
+    return sley_handle_is_ours(&handles, window) ? sley_comm_check(window->region.comm)
+                                                 : sley_handle_refuse(&handles, window, "window");
+}
+
 /* A rank's windows. Their offsets only grow: the segment is sparse, and a range that is never
  * used again cannot be corrupted by a rank that wakes late. */
 struct windows {
@@ -30,7 +40,7 @@ const sley_window *sley_windows_of(const sley_comm *comm)
 static void window_free(sley_window *window)
 {
     sley_region_unmap(&window->region);
-    free(window);
+    sley_handle_close(&handles, window);
 }
 
 static bool has_none_queued(void *arg)
@@ -90,7 +100,7 @@ static sley_status check_request(sley_window **window, size_t bytes,
 
 static sley_status open_window(const struct sley_call *call, struct windows *windows, size_t bytes)
 {
-    sley_window *window = sley_alloc(sizeof *window, "a window");
+    sley_window *window = sley_handle_open(&handles);
     if (!window)
         return SLEY_ENOMEM;
     int64_t stride = sley_round_up(sley_max((int64_t)bytes, 1), SLEY_SEGMENT_UNIT);
@@ -143,11 +153,11 @@ sley_status sley_window_destroy(sley_window *window)
 {
     if (!window)
         return SLEY_OK;
-    const struct sley_region *region = &window->region;
-    sley_comm *comm = region->comm;
-    sley_status st = sley_comm_check(comm);
+    sley_status st = sley_window_check(window);
     if (st != SLEY_OK)
         return st;
+    const struct sley_region *region = &window->region;
+    sley_comm *comm = region->comm;
 
     sley_order_drain(comm);
     sley_engine_drain(comm);
@@ -173,12 +183,12 @@ sley_status sley_window_destroy(sley_window *window)
 
 size_t sley_window_bytes(const sley_window *window)
 {
-    return window ? window->bytes : 0;
+    return sley_handle_exists(&handles, window) ? window->bytes : 0;
 }
 
 void *sley_window_data(const sley_window *window, int rank)
 {
-    if (!window || !sley_window_has_rank(window, rank) ||
+    if (!sley_handle_exists(&handles, window) || !sley_window_has_rank(window, rank) ||
         !sley_region_is_direct(&window->region, rank))
         return NULL;
     return sley_region_at(&window->region, rank, 0);

@@ -11,6 +11,7 @@
 const sley_window *sley_windows_of(const sley_comm *comm);
 
 struct sley_window {
+    struct sley_handle handle;
     struct sley_region region;
     size_t bytes;
     uint64_t number; /* counts the communicator's windows from 1 */
@@ -18,11 +19,8 @@ struct sley_window {
     _Alignas(SLEY_APART) _Atomic uint64_t queued; /* operations on streams that have not ended */
 };
 
-/* Refuse a null handle, or one inherited across a fork. */
-static inline sley_status sley_window_check(const sley_window *window)
-{
-    return window ? sley_comm_check(window->region.comm) : sley_fail_null("window");
-}
+/* Refuse any pointer but a window of this process whose communicator takes operations. */
+sley_status sley_window_check(const sley_window *window);
 
 /* Where an address in this rank's own copy lies in the window. */
 static inline int64_t sley_window_offset(const sley_window *window, uintptr_t address)

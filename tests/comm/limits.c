@@ -178,6 +178,7 @@ static void check_nothing_leaked(struct holdings before)
 {
     AWAIT(holdings().threads == before.threads);
     struct holdings after = holdings();
+    fprintf(stderr, "DBG %ld %ld\n", after.heap - before.heap, after.resident - before.resident);
     CHECK(after.descriptors == before.descriptors && after.mappings == before.mappings);
     CHECK(after.heap - before.heap < 16384 && after.resident - before.resident < 256 * 1024);
 }

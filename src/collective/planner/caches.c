@@ -1,5 +1,7 @@
 #include "collective/planner/caches.h"
 
+#include "base/topology.h"
+
 #include <hwloc.h>
 #include <hwloc/glibc-sched.h>
 #include <string.h>
@@ -44,15 +46,11 @@ static void survey(struct sley_caches *caches, hwloc_topology_t topology, hwloc_
 struct sley_caches sley_caches_find(const cpu_set_t *cpus)
 {
     struct sley_caches caches = SLEY_USUAL_CACHES;
-    hwloc_topology_t topology = NULL;
-    if (hwloc_topology_init(&topology) != 0)
+    hwloc_topology_t topology = sley_topology_load();
+    if (!topology)
         return caches;
-    /* That component moves the calling thread from CPU to CPU to question each. */
-    hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
-    hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED);
     hwloc_bitmap_t set = hwloc_bitmap_alloc();
-    if (set && hwloc_topology_load(topology) == 0 &&
-        hwloc_cpuset_from_glibc_sched_affinity(topology, set, cpus, sizeof *cpus) == 0)
+    if (set && hwloc_cpuset_from_glibc_sched_affinity(topology, set, cpus, sizeof *cpus) == 0)
         survey(&caches, topology, set);
     hwloc_bitmap_free(set);
     hwloc_topology_destroy(topology);

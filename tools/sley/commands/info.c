@@ -4,6 +4,7 @@
 #include "util.h"
 
 #include <inttypes.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -67,11 +68,17 @@ static void print_usable_cpus(const struct topology *topology)
     printf("%s)\n", usable < hwloc_bitmap_weight(topology->mask) ? ", under a CPU quota" : "");
 }
 
-static void print_binding(const struct topology *topology, int ranks)
+static void print_binding(int ranks)
 {
     hwloc_bitmap_t share = hwloc_bitmap_alloc();
     for (int rank = 0; share && rank < ranks; rank++) {
-        topology_share(topology, share, rank, ranks);
+        int cpus[CPU_SETSIZE];
+        int count = 0;
+        if (sley_cpu_share(cpus, CPU_SETSIZE, &count, rank, ranks) != SLEY_OK)
+            break;
+        hwloc_bitmap_zero(share);
+        for (int i = 0; i < count; i++)
+            hwloc_bitmap_set(share, cpus[i]);
         printf(LABEL "rank %d on CPUs ", rank ? "" : "Binding", rank);
         print_cpu_list(share);
         printf("\n");
@@ -146,7 +153,7 @@ static int info_main(char **words)
         print_caches(&topology);
         print_usable_cpus(&topology);
         if (ranks > 1)
-            print_binding(&topology, (int)ranks);
+            print_binding((int)ranks);
         topology_free(&topology);
     }
     /* A bad setting is when this listing is needed most, so the complaint comes after it. */

@@ -2,7 +2,6 @@
 
 #include "cli.h"
 #include "launch/family.h"
-#include "launch/topology.h"
 #include "util.h"
 
 #include <errno.h>
@@ -263,10 +262,10 @@ static int fork_ranks(struct job *job)
     return -1;
 }
 
-static _Noreturn void be_rank(const struct job *job, const struct topology *topology, int rank,
+static _Noreturn void be_rank(const struct job *job, bool binds, int rank,
                               int (*body)(int rank, void *context), void *context)
 {
-    if (topology->machine && topology_bind(topology, rank, (int)job->launch->ranks) != SLEY_OK)
+    if (binds && sley_bind(rank, (int)job->launch->ranks) != SLEY_OK)
         cli_say("warning: rank %d: %s", rank, sley_last_error());
     sigprocmask(SIG_SETMASK, &job->callers_mask, NULL);
     int status = body(rank, context);
@@ -280,9 +279,12 @@ static _Noreturn void be_rank(const struct job *job, const struct topology *topo
 int launch_processes(const struct launch *launch, int (*body)(int rank, void *context),
                      void *context)
 {
-    struct topology topology = {0};
-    if (!launch->no_bind && launch->ranks > 1 && topology_load(&topology) != SLEY_OK)
+    /* Asking once here reads the topology for all the ranks. */
+    bool binds = !launch->no_bind && launch->ranks > 1;
+    if (binds && sley_cpu_share(NULL, 0, &(int){0}, 0, 1) != SLEY_OK) {
         cli_say("warning: the ranks are not bound: %s", sley_last_error());
+        binds = false;
+    }
 
     struct pool pool = {0};
     struct job job = {.launch = launch, .deadline = INFINITY};
@@ -293,11 +295,10 @@ int launch_processes(const struct launch *launch, int (*body)(int rank, void *co
     if (job.why && job.exit_status == EXIT_SUCCESS) {
         int rank = fork_ranks(&job);
         if (rank >= 0)
-            be_rank(&job, &topology, rank, body, context);
+            be_rank(&job, binds, rank, body, context);
         supervise(&job);
         family_dissolve(&job.family);
     }
-    topology_free(&topology);
     pool_release(&pool);
     if (job.interruption)
         act_on(job.interruption);

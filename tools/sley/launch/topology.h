@@ -1,4 +1,4 @@
-/* The machine's cores and caches, and each rank's share of them. */
+/* The machine's cores and caches. */
 #ifndef SLEY_TOOL_LAUNCH_TOPOLOGY_H
 #define SLEY_TOOL_LAUNCH_TOPOLOGY_H
 
@@ -13,17 +13,6 @@ struct topology {
 
 sley_status topology_load(struct topology *topology);
 void topology_free(struct topology *topology);
-
-/* The objects of `type` that have a CPU in the mask. */
-int topology_count(const struct topology *topology, hwloc_obj_type_t type);
-
-/* The CPUs of `rank`: an even share of the cores in the mask, or of its hardware threads if there
- * are too few cores. With too few of those too it is the whole mask, since the scheduler balances
- * such ranks better than any fixed placement. */
-void topology_share(const struct topology *topology, hwloc_bitmap_t share, int rank, int ranks);
-
-/* Confine this process to that share. */
-sley_status topology_bind(const struct topology *topology, int rank, int ranks);
 
 /* The size of all the last-level caches that the mask reaches; 0 if unknown. */
 int64_t topology_cache_bytes(const struct topology *topology);

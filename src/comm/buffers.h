@@ -1,0 +1,27 @@
+/* The caller's buffers: those that are registered, and the optional check of pointers. */
+#ifndef SLEY_COMM_BUFFERS_H
+#define SLEY_COMM_BUFFERS_H
+
+#include "base/tensor.h"
+#include "comm/comm.h"
+
+#include <sley/buffer.h>
+
+sley_status sley_buffers_check(const sley_comm *comm, struct sley_span span, sley_access access,
+                               const char *name);
+
+/* If the rank checks pointers, refuse a span that does not allow `access`. */
+static inline sley_status sley_comm_check_span(const sley_comm *comm, struct sley_span span,
+                                               sley_access access, const char *name)
+{
+    return comm->check_pointers ? sley_buffers_check(comm, span, access, name) : SLEY_OK;
+}
+
+/* The same for `count` views that sley_tensor_check() has passed. Gaps in them may be anything. */
+sley_status sley_comm_check_views(const sley_comm *comm, const sley_tensor *views, int64_t count,
+                                  sley_access access, const char *name);
+
+/* Counting overlaps once. */
+int64_t sley_buffers_registered(const sley_comm *comm);
+
+#endif
