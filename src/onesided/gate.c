@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 struct sley_gate {
-    const struct sley_region *region;
+    const sley_window *window;
     int64_t *signals; /* signals[r] is the latest round that all of rank r's threads reached */
     int64_t own_offset;
     int threads;
@@ -37,7 +37,7 @@ sley_status sley_gate_create(sley_gate **out, sley_window *window, int64_t *sign
     sley_gate *gate = sley_alloc(sizeof *gate + comm->size * sizeof(int), "a gate");
     if (!gate)
         return SLEY_ENOMEM;
-    gate->region = &window->region;
+    gate->window = window;
     gate->signals = signals;
     gate->own_offset = sley_window_offset(window, (uintptr_t)&signals[comm->rank]);
     gate->threads = threads;
@@ -66,13 +66,13 @@ static sley_status fail_gate(sley_gate *gate)
 
 static sley_status lead(sley_gate *gate, uint64_t round, int64_t timeout_us)
 {
-    const sley_comm *comm = gate->region->comm;
+    const sley_comm *comm = gate->window->region.comm;
     /* A signal alone would publish the puts to its own peer, but not to a third rank. */
-    sley_status st = sley_region_flush(gate->region);
+    sley_status st = sley_region_flush(&gate->window->region);
     for (int i = 1; st == SLEY_OK && i <= comm->size; i++)
-        st = sley_region_signal(gate->region, (comm->rank + i) % comm->size, gate->own_offset,
-                                round, false);
-    struct sley_condition arrived = {.region = gate->region,
+        st = sley_region_signal(&gate->window->region, (comm->rank + i) % comm->size,
+                                gate->own_offset, round, false);
+    struct sley_condition arrived = {.region = &gate->window->region,
                                      .first = gate->signals,
                                      .count = comm->size,
                                      .from = gate->ranks,
@@ -113,12 +113,12 @@ static sley_status look_around(void *arg)
     const struct follower *follower = arg;
     if (missing(follower) <= 0)
         return SLEY_OK;
-    return sley_control_status(follower->gate->region->comm->control);
+    return sley_control_status(follower->gate->window->region.comm->control);
 }
 
 static sley_status follow(sley_gate *gate, uint64_t round, int64_t timeout_us)
 {
-    const sley_comm *comm = gate->region->comm;
+    const sley_comm *comm = gate->window->region.comm;
     struct follower follower = {gate, round};
     struct sley_wait wait = {.ready = is_released,
                              .poll = look_around,
@@ -144,7 +144,7 @@ static sley_status follow(sley_gate *gate, uint64_t round, int64_t timeout_us)
 
 sley_status sley_gate_pass(sley_gate *gate, int64_t timeout_us)
 {
-    sley_status st = gate ? sley_comm_check(gate->region->comm) : sley_fail_null("gate");
+    sley_status st = gate ? sley_window_check(gate->window) : sley_fail_null("gate");
     if (st == SLEY_OK)
         st = sley_timeout_check(timeout_us);
     if (st != SLEY_OK)

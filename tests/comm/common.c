@@ -28,6 +28,25 @@ void check_sum(sley_comm *comm)
     CHECK(value == size * (size + 1) / 2);
 }
 
+#define ONE_BY_ONE(element)                                                                        \
+    (&(sley_tensor){                                                                               \
+        .data = (element), .dtype = SLEY_F32, .ndim = 2, .shape = {1, 1}, .stride = {1, 1}})
+
+sley_gmm_plan *plan_of(sley_comm *comm, float *weight)
+{
+    sley_gmm_plan *plan = NULL;
+    sley_gmm_desc desc = {.size = sizeof desc, .groups = 1, .weight = ONE_BY_ONE(weight)};
+    CHECK_OK(sley_gmm_plan_create(&plan, comm, &desc));
+    return plan;
+}
+
+sley_status run_plan(sley_gmm_plan *plan, float *y, float *x)
+{
+    sley_gmm_args args = {sizeof args, .y = ONE_BY_ONE(y), .y_count = 1, .x = ONE_BY_ONE(x),
+                          .x_count = 1};
+    return sley_gmm_run(plan, &args, NULL);
+}
+
 sley_comm_info info_of(const sley_comm *comm)
 {
     sley_comm_info info = {.size = sizeof info};

@@ -30,6 +30,10 @@ void play(int size, process_fn *fn, int variant);
 /* An allreduce whose result shows that each rank of `comm` took part once. */
 void check_sum(sley_comm *comm);
 
+/* The smallest fused matmul: y is the sum over ranks of x times the weight. */
+sley_gmm_plan *plan_of(sley_comm *comm, float *weight);
+sley_status run_plan(sley_gmm_plan *plan, float *y, float *x);
+
 sley_comm_info info_of(const sley_comm *comm);
 
 int count_entries(const char *folder);

@@ -212,6 +212,13 @@ static void make_a_thousand(int rank, void *arg)
     struct holdings before = holdings();
     for (int round = 0; round < 500; round++)
         make_and_destroy(arg, rank, round);
+    for (int k = 0; k < 4; k++) {
+        struct holdings a = holdings();
+        fprintf(stderr, "DBG r%d %ld %ld\n", rank, a.heap - before.heap,
+                a.resident - before.resident);
+        for (int round = 0; round < 500; round++)
+            make_and_destroy(arg, rank, round);
+    }
     check_nothing_leaked(before);
 }
 

@@ -149,22 +149,12 @@ static void a_child_that_cannot_start_fails_the_split(void **state)
     run_processes(3, NULL, split_short_of_memory, NULL);
 }
 
-/* y = x w, where each rank has one column of x and one row of w. */
 static void check_matmul(sley_comm *comm)
 {
-    float x = 2;
-    float w = 3;
     float y = 0;
-    sley_tensor views[3];
-    float *data[3] = {&x, &w, &y};
-    for (int i = 0; i < 3; i++)
-        views[i] = (sley_tensor){
-            .data = data[i], .dtype = SLEY_F32, .ndim = 2, .shape = {1, 1}, .stride = {1, 1}};
-    sley_gmm_plan *plan = NULL;
-    sley_gmm_desc desc = {.size = sizeof desc, .groups = 1, .weight = &views[1]};
-    sley_gmm_args args = {sizeof args, .y = &views[2], .y_count = 1, .x = &views[0], .x_count = 1};
-    CHECK_OK(sley_gmm_plan_create(&plan, comm, &desc));
-    CHECK_OK(sley_gmm_run(plan, &args, NULL));
+    float weight = 3;
+    sley_gmm_plan *plan = plan_of(comm, &weight);
+    CHECK_OK(run_plan(plan, &y, &(float){2}));
     CHECK(y == 6.0F * (float)sley_comm_size(comm));
     sley_gmm_plan_destroy(plan);
 }
