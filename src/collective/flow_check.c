@@ -2,6 +2,7 @@
 #include "collective/flow.h"
 
 #include "base/tensor.h"
+#include "comm/buffers.h"
 
 /* A buffer and its blocks, of which those of ranks [first, end) are distinct and may hold data. */
 struct side {
@@ -82,6 +83,17 @@ static sley_status check_distinct(const struct side *in)
     return SLEY_OK;
 }
 
+static sley_status check_pointers(const struct side *side, const sley_comm *comm,
+                                  sley_access access, const char *name)
+{
+    if (!side->blocks->list)
+        return sley_comm_check_span(comm, hull_of(side), access, name);
+    sley_status st = SLEY_OK;
+    for (int rank = side->first; st == SLEY_OK && rank < side->end; rank++)
+        st = sley_comm_check_span(comm, span_of(side, rank), access, name);
+    return st;
+}
+
 static sley_status check_buffers(const struct sley_flow *flow, const sley_comm *comm)
 {
     struct side in = side_of(flow->dst, &flow->in, comm);
@@ -94,6 +106,10 @@ static sley_status check_buffers(const struct sley_flow *flow, const sley_comm *
         return sley_fail_null("src");
     if (sley_spans_overlap(written, read) && overlaps_out_of_place(&in, &out, comm->rank))
         return sley_fail(SLEY_EINVAL, "dst overlaps src, and the call is not in place");
+    if (comm->check_pointers &&
+        (check_pointers(&in, comm, SLEY_ACCESS_READ_WRITE, "dst") != SLEY_OK ||
+         check_pointers(&out, comm, SLEY_ACCESS_READ, "src") != SLEY_OK))
+        return SLEY_EINVAL;
     return flow->in.list ? check_distinct(&in) : SLEY_OK;
 }
 

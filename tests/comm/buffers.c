@@ -39,6 +39,8 @@ static void pass_bad_pointers(sley_comm *comm, void *arg)
     CHECK_FAILS(sum_bytes(comm, read_only + page - 3, good, 8), SLEY_EINVAL,
                 "dst is read-only at byte 3");
     CHECK_FAILS(sum_bytes(comm, good, guarded, page + 1), SLEY_EINVAL, "src is not readable");
+    CHECK_FAILS(sley_allgather(comm, read_only, good, page, SLEY_U8, NULL), SLEY_EINVAL,
+                "dst is read-only");
     CHECK_OK(sum_bytes(comm, good, read_only, 2 * page));
     CHECK_OK(sum_bytes(comm, guarded, guarded, page));
     CHECK_OK(sum_bytes(comm, NULL, NULL, 0));

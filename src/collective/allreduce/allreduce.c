@@ -3,6 +3,7 @@
 #include "base/fpmode.h"
 #include "base/tensor.h"
 #include "collective/planner/planner.h"
+#include "comm/buffers.h"
 
 static sley_status reduce_alone(const struct sley_call *call, const struct sley_allreduce *job)
 {
@@ -51,7 +52,7 @@ static sley_status run_allreduce(sley_comm *comm, void *job, bool cancelled)
     return st;
 }
 
-static sley_status check_job(struct sley_allreduce *job)
+static sley_status check_job(sley_comm *comm, struct sley_allreduce *job)
 {
     size_t size = sley_dtype_size(job->dtype);
     if (size == 0)
@@ -68,7 +69,8 @@ static sley_status check_job(struct sley_allreduce *job)
     struct sley_span src = {(uintptr_t)job->src, (uintptr_t)job->src + job->bytes};
     if (job->dst != job->src && sley_spans_overlap(dst, src))
         return sley_fail(SLEY_EINVAL, "dst overlaps src without being the same buffer");
-    return SLEY_OK;
+    sley_status st = sley_comm_check_span(comm, dst, SLEY_ACCESS_READ_WRITE, "dst");
+    return st == SLEY_OK ? sley_comm_check_span(comm, src, SLEY_ACCESS_READ, "src") : st;
 }
 
 sley_status sley_allreduce(sley_comm *comm, void *dst, const void *src, size_t count,
@@ -78,7 +80,7 @@ sley_status sley_allreduce(sley_comm *comm, void *dst, const void *src, size_t c
     if (st != SLEY_OK)
         return st;
     struct sley_allreduce job = {.dst = dst, .src = src, .count = count, .dtype = dtype, .op = op};
-    if (check_job(&job) != SLEY_OK)
+    if (check_job(comm, &job) != SLEY_OK)
         return sley_order_refuse(comm, stream, SLEY_CALL_ALLREDUCE);
     return sley_order_submit(comm, stream, run_allreduce, &job, sizeof job);
 }
