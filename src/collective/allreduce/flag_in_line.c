@@ -1,6 +1,8 @@
 /* Flag-in-line: a rank's input shares a cache line with its flag, so one transfer brings both. */
 #include "collective/allreduce/run.h"
 
+#include "collective/claim.h"
+
 #include <string.h>
 
 static sley_status run_flag_in_line(const struct sley_run *run)
@@ -21,6 +23,8 @@ static sley_status run_flag_in_line(const struct sley_run *run)
     struct sley_reduction reduction = sley_run_reduction(job, run->ranks, inputs, job->count);
     reduction.dst = job->dst;
     sley_reduce_local(run->channels.family, &reduction);
+    if (run->ranks == 2)
+        sley_claim_lines(inputs[1 - run->rank], job->bytes);
     return SLEY_OK;
 }
 

@@ -1,6 +1,8 @@
 /* One-shot: every rank posts its whole input, and reduces everyone's itself. */
 #include "collective/allreduce/run.h"
 
+#include "collective/claim.h"
+
 /* One stage and not two: nothing answers these posts, so a rank must not run ahead. */
 static sley_status exchange(const struct sley_run *run, const struct sley_chunk *chunk)
 {
@@ -10,9 +12,12 @@ static sley_status exchange(const struct sley_run *run, const struct sley_chunk 
     sley_status st = sley_run_post(run, &chunk->partials, chunk->whole.bytes, SLEY_TO_ALL);
     if (st == SLEY_OK)
         st = sley_exchange_await_all(run->exchange, run->call, &chunk->partials, inputs);
-    if (st == SLEY_OK)
-        sley_run_reduce(run, chunk->whole, NULL, inputs);
-    return st;
+    if (st != SLEY_OK)
+        return st;
+    sley_run_reduce(run, chunk->whole, NULL, inputs);
+    if (run->ranks == 2)
+        sley_claim_lines(inputs[1 - run->rank], chunk->whole.bytes);
+    return SLEY_OK;
 }
 
 static sley_status run_one_shot(const struct sley_run *run)

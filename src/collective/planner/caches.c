@@ -63,11 +63,20 @@ static bool are_known(void *arg)
     return atomic_load(&tuning->caches) != 0;
 }
 
-struct sley_caches sley_caches_agree(const sley_comm *comm, const cpu_set_t *cpus)
+cpu_set_t sley_comm_all_cpus(const sley_comm *comm)
+{
+    cpu_set_t cpus;
+    CPU_ZERO(&cpus);
+    for (int r = 0; r < comm->size; r++)
+        CPU_OR(&cpus, &cpus, &sley_comm_member(comm, r)->cpus.mask);
+    return cpus;
+}
+
+struct sley_caches sley_caches_agree(const sley_comm *comm)
 {
     struct sley_tuning *tuning = &comm->control->tuning;
     struct sley_bell *bell = &comm->control->start_bell;
-    if (atomic_exchange(&tuning->caches_claimed, true))
+    if (!are_known(tuning) && atomic_exchange(&tuning->caches_claimed, true))
         sley_wait(&(struct sley_wait){.ready = are_known,
                                       .arg = tuning,
                                       .bell = bell,
@@ -76,7 +85,8 @@ struct sley_caches sley_caches_agree(const sley_comm *comm, const cpu_set_t *cpu
     struct sley_caches caches;
     uint64_t word;
     if (!are_known(tuning)) {
-        caches = sley_caches_find(cpus);
+        cpu_set_t cpus = sley_comm_all_cpus(comm);
+        caches = sley_caches_find(&cpus);
         memcpy(&word, &caches, sizeof word);
         atomic_compare_exchange_strong(&tuning->caches, &(uint64_t){0}, word);
         sley_bell_ring(bell);

@@ -23,7 +23,16 @@ struct sley_caches {
 
 struct sley_caches sley_caches_find(const cpu_set_t *cpus);
 
-/* The same answer on every rank. The first to ask finds it, for the CPUs of all. */
-struct sley_caches sley_caches_agree(const sley_comm *comm, const cpu_set_t *cpus);
+/* The CPUs of all ranks. */
+cpu_set_t sley_comm_all_cpus(const sley_comm *comm);
+
+/* Their caches, the same on every rank. The first to ask finds them. */
+struct sley_caches sley_caches_agree(const sley_comm *comm);
+
+/* Whether an input and an output of `bytes` on each of `ranks` are more than the caches hold. */
+static inline bool sley_caches_outgrown(struct sley_caches caches, int ranks, int64_t bytes)
+{
+    return 2 * bytes > INT64_C(1024) * caches.shared_kib / ranks;
+}
 
 #endif

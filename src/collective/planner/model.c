@@ -32,12 +32,6 @@ void sley_model_fit(struct sley_model *model, struct sley_caches caches,
         model->figures[i] = profile->figures[i] ? profile->figures[i] : usual[caches.distance][i];
 }
 
-/* Whether the inputs and outputs of all ranks do. */
-static bool outgrows_caches(const struct sley_model *model, int64_t bytes)
-{
-    return 2 * bytes > INT64_C(1024) * model->caches.shared_kib / model->ranks;
-}
-
 static int64_t protocol_for(const struct sley_model *model, const struct sley_method *method,
                             int64_t wanted, const sley_query *query)
 {
@@ -48,7 +42,8 @@ static int64_t protocol_for(const struct sley_model *model, const struct sley_me
         return SLEY_PROTOCOL_LINE;
     if (wanted > SLEY_PROTOCOL_LINE)
         return wanted;
-    return outgrows_caches(model, bytes) ? SLEY_PROTOCOL_STREAMING : SLEY_PROTOCOL_CACHED;
+    return sley_caches_outgrown(model->caches, model->ranks, bytes) ? SLEY_PROTOCOL_STREAMING
+                                                                    : SLEY_PROTOCOL_CACHED;
 }
 
 static int64_t chunk_for(const struct sley_model *model, const struct sley_method *method,
@@ -98,8 +93,9 @@ double sley_model_time(const struct sley_model *model, const sley_choice *choice
         (double)figures[SLEY_FIGURE_LATENCY_NS] * transfers * (cost.hops + FLAG_SHARE * cost.flags);
     /* The input is read and the output written; unless streamed, that is read first too. */
     double passes = choice->protocol == SLEY_PROTOCOL_STREAMING ? 2 : 3;
-    double memory =
-        outgrows_caches(model, bytes) ? passes * 1e3 / (double)figures[SLEY_FIGURE_MEMORY_MB_S] : 0;
+    double memory = sley_caches_outgrown(model->caches, model->ranks, bytes)
+                        ? passes * 1e3 / (double)figures[SLEY_FIGURE_MEMORY_MB_S]
+                        : 0;
     double busiest = (cost.busiest + memory) / (double)choice->channels;
     if (!model->crowded)
         return signals + (double)bytes * busiest;

@@ -18,7 +18,6 @@ struct memo {
 struct planner {
     struct sley_part part;
     struct sley_judge judge;
-    cpu_set_t cpus; /* of all ranks */
     bool is_forced;
     sley_choice forced;
     struct memo memos[1 << MEMO_BITS];
@@ -42,12 +41,11 @@ static sley_status planner_create(struct sley_part **part, sley_comm *comm)
         return SLEY_ENOMEM;
     }
     planner->judge = judge;
-    for (int r = 0; r < comm->size; r++)
-        CPU_OR(&planner->cpus, &planner->cpus, &sley_comm_member(comm, r)->cpus.mask);
+    cpu_set_t cpus = sley_comm_all_cpus(comm);
     planner->judge.model = (struct sley_model){
         .ranks = comm->size,
         .threads = comm->control->most_threads,
-        .cpus = (int)sley_min(CPU_COUNT(&planner->cpus), sley_comm_member(comm, 0)->cpus.quota),
+        .cpus = (int)sley_min(CPU_COUNT(&cpus), sley_comm_member(comm, 0)->cpus.quota),
         .crowded = comm->control->crowded,
         .staging_bytes = comm->control->buffers[SLEY_BUFFER_STAGING]};
     planner->part.destroy = planner_destroy;
@@ -71,8 +69,7 @@ static __attribute__((noinline)) sley_status plan_afresh(sley_comm *comm, struct
     sley_query query = {sizeof query,        model->ranks, model->threads,
                         (int64_t)call.count, call.dtype,   call.op};
     sley_model_fit(model,
-                   sley_model_needs_caches(&query) ? sley_caches_agree(comm, &planner->cpus)
-                                                   : SLEY_USUAL_CACHES,
+                   sley_model_needs_caches(&query) ? sley_caches_agree(comm) : SLEY_USUAL_CACHES,
                    &comm->control->tuning.profile);
     struct sley_decision decision;
     sley_status st = sley_decide(&planner->judge, &decision, &query,
