@@ -95,8 +95,8 @@ static sley_status run_atomic_add(const struct sley_run *run)
     return st;
 }
 
-/* A CPU adds one word at a time atomically, at about this many times the cost of a copy. */
-#define ADD_IN_COPIES 40
+/* An atomic add, with the staging of its operand, costs about this many copies. */
+#define ADD_IN_COPIES 4
 
 static struct sley_cost cost(const struct sley_load *load)
 {
