@@ -19,7 +19,10 @@ typedef enum sley_dtype {
     SLEY_U8 = 9,
     SLEY_U16 = 10,
     SLEY_U32 = 11,
-    SLEY_U64 = 12
+    SLEY_U64 = 12,
+    SLEY_BOOL = 13,   /* a byte; any but 0 is true */
+    SLEY_F8E4M3 = 14, /* has no infinity: what rounds to more than 448 becomes 448 */
+    SLEY_F8E5M2 = 15
 } sley_dtype;
 
 typedef enum sley_memory {
@@ -57,7 +60,7 @@ SLEY_API sley_tensor sley_matrix(const void *data, sley_dtype dtype, int64_t row
 /* `view` with its last two dimensions swapped. No data moves. */
 SLEY_API sley_tensor sley_transposed(sley_tensor view);
 
-/* Convert `count` elements of host memory between fp32, fp16, bf16 and fp64, rounding once to
+/* Convert `count` elements of host memory between the floating types, rounding once to
  * nearest even. The buffers must not overlap. */
 SLEY_API sley_status sley_convert(void *dst, sley_dtype dst_dtype, const void *src,
                                   sley_dtype src_dtype, size_t count);

@@ -40,4 +40,14 @@ static inline bool sley_dtype_is_matmul(sley_dtype dtype)
     return dtype == SLEY_F32 || dtype == SLEY_F16 || dtype == SLEY_BF16;
 }
 
+static inline bool sley_dtype_is_fp8(sley_dtype dtype)
+{
+    return dtype == SLEY_F8E4M3 || dtype == SLEY_F8E5M2;
+}
+
+static inline bool sley_dtype_is_real(sley_dtype dtype)
+{
+    return sley_dtype_is_matmul(dtype) || dtype == SLEY_F64 || sley_dtype_is_fp8(dtype);
+}
+
 #endif

@@ -5,6 +5,7 @@ sley_objects(sley_collective
     channels.c
     flow.c
     flow_check.c
+    op.c
     reduce.c
     reduce_scatter.c
     request.c

@@ -7,7 +7,7 @@ sley_status sley_allgather(sley_comm *comm, void *dst, const void *src, size_t c
     if (st != SLEY_OK)
         return st;
     struct sley_flow flow = {
-        .request = {sley_flow_run, {.kind = SLEY_CALL_ALLGATHER}}, .dst = dst, .src = src};
+        .request = {sley_flow_run, .stamp.kind = SLEY_CALL_ALLGATHER}, .dst = dst, .src = src};
     st = sley_request_elements(&flow.request, &flow.longest, count, dtype, comm->size);
     flow.in = sley_block_each(SLEY_FLOW_ALL, flow.longest);
     flow.out = sley_one_block(SLEY_FLOW_ALL, flow.longest);
@@ -23,7 +23,7 @@ sley_status sley_allgatherv(sley_comm *comm, void *dst, const void *src, const s
     struct sley_listed_flow listed;
     struct sley_flow *flow = &listed.flow;
     *flow = (struct sley_flow){
-        .request = {sley_flow_run_listed, {.kind = SLEY_CALL_ALLGATHERV}}, .dst = dst, .src = src};
+        .request = {sley_flow_run_listed, .stamp.kind = SLEY_CALL_ALLGATHERV}, .dst = dst, .src = src};
     st = sley_request_elements(&flow->request, &flow->longest, 0, dtype, 1);
     if (st == SLEY_OK)
         st = sley_flow_list(&listed, &flow->in, comm,

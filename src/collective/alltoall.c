@@ -9,7 +9,7 @@ sley_status sley_alltoall(sley_comm *comm, void *dst, const void *src, size_t co
     sley_status st = sley_comm_check(comm);
     if (st != SLEY_OK)
         return st;
-    struct sley_flow flow = {.request = {sley_flow_run, {.kind = SLEY_CALL_ALLTOALL}},
+    struct sley_flow flow = {.request = {sley_flow_run, .stamp.kind = SLEY_CALL_ALLTOALL},
                              .dst = dst,
                              .src = src,
                              .spreads = true};
@@ -142,7 +142,7 @@ sley_status sley_alltoallv(sley_comm *comm, void *dst, const size_t *dst_counts,
         return st;
     struct sley_listed_flow listed;
     struct sley_flow *flow = &listed.flow;
-    *flow = (struct sley_flow){.request = {run_alltoallv, {.kind = SLEY_CALL_ALLTOALLV}},
+    *flow = (struct sley_flow){.request = {run_alltoallv, .stamp.kind = SLEY_CALL_ALLTOALLV},
                                .dst = dst,
                                .src = src,
                                .spreads = true};

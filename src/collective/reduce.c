@@ -6,7 +6,7 @@ sley_status sley_reduce(sley_comm *comm, void *dst, const void *src, size_t coun
     sley_status st = sley_comm_check(comm);
     if (st != SLEY_OK)
         return st;
-    struct sley_flow flow = {.request = {sley_flow_run, {.kind = SLEY_CALL_REDUCE}},
+    struct sley_flow flow = {.request = {sley_flow_run, .stamp.kind = SLEY_CALL_REDUCE},
                              .dst = dst,
                              .src = src,
                              .reduces = true};

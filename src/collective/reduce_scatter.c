@@ -6,7 +6,7 @@ sley_status sley_reduce_scatter(sley_comm *comm, void *dst, const void *src, siz
     sley_status st = sley_comm_check(comm);
     if (st != SLEY_OK)
         return st;
-    struct sley_flow flow = {.request = {sley_flow_run, {.kind = SLEY_CALL_REDUCE_SCATTER}},
+    struct sley_flow flow = {.request = {sley_flow_run, .stamp.kind = SLEY_CALL_REDUCE_SCATTER},
                              .dst = dst,
                              .src = src,
                              .spreads = true,
@@ -29,7 +29,7 @@ sley_status sley_reduce_scatterv(sley_comm *comm, void *dst, const void *src, co
     struct sley_listed_flow listed;
     struct sley_flow *flow = &listed.flow;
     *flow =
-        (struct sley_flow){.request = {sley_flow_run_listed, {.kind = SLEY_CALL_REDUCE_SCATTERV}},
+        (struct sley_flow){.request = {sley_flow_run_listed, .stamp.kind = SLEY_CALL_REDUCE_SCATTERV},
                            .dst = dst,
                            .src = src,
                            .spreads = true,

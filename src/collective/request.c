@@ -2,6 +2,7 @@
 
 #include "base/fpmode.h"
 #include "base/tensor.h"
+#include "collective/op.h"
 #include "onesided/exchange.h"
 
 #include <string.h>
@@ -23,11 +24,10 @@ sley_status sley_request_elements(struct sley_request *request, int64_t *bytes, 
 
 sley_status sley_request_op(struct sley_request *request, sley_comm *comm, sley_op op)
 {
-    (void)comm;
-    if ((unsigned)op > SLEY_MAX)
-        return sley_fail(SLEY_EINVAL, "op is %d, which is not a reduction", (int)op);
-    request->stamp.op = op;
-    return SLEY_OK;
+    sley_op kind = SLEY_SUM;
+    sley_status st = sley_op_resolve(comm, &kind, &request->recipe, op, request->stamp.dtype);
+    request->stamp.op = kind;
+    return st;
 }
 
 sley_status sley_request_root(struct sley_request *request, const sley_comm *comm, int root)
@@ -56,17 +56,38 @@ sley_status sley_request_show(const struct sley_call *call, const void **shown, 
     return st;
 }
 
-static sley_status run_request(sley_comm *comm, void *arg, bool cancelled)
+/* Whichever rank reduces an element needs the factors of all. */
+static __attribute__((noinline)) sley_status run_with_factors(const struct sley_call *call, struct sley_request *request)
 {
-    struct sley_request *request = arg;
+    const void *shown[SLEY_MAX_RANKS];
+    union sley_scalar factors[SLEY_MAX_RANKS];
+    sley_status st = sley_request_show(call, shown, &request->recipe.factor, sizeof *factors);
+    if (st != SLEY_OK)
+        return st;
+    for (int rank = 0; rank < call->comm->size; rank++)
+        memcpy(&factors[rank], shown[rank], sizeof *factors);
+    request->recipe.factors = factors;
+    st = request->run(call, request);
+    request->recipe.factors = NULL;
+    return st;
+}
+
+sley_status sley_request_run(sley_comm *comm, struct sley_request *request, bool cancelled)
+{
     struct sley_call call;
     sley_status st = sley_call_begin(&call, comm, &request->stamp, cancelled);
     if (st != SLEY_OK)
         return st;
-    sley_fpmode mode = sley_fpmode_enter();
-    st = request->run(&call, request);
-    sley_fpmode_leave(mode);
+    st = request->stamp.op == SLEY_OP_PREMUL_SUM ? run_with_factors(&call, request) : request->run(&call, request);
     return sley_call_end(&call, st);
+}
+
+static sley_status run_request(sley_comm *comm, void *request, bool cancelled)
+{
+    sley_fpmode mode = sley_fpmode_enter();
+    sley_status st = sley_request_run(comm, request, cancelled);
+    sley_fpmode_leave(mode);
+    return st;
 }
 
 sley_status sley_request_submit(sley_comm *comm, sley_stream *stream, struct sley_request *request,

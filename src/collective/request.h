@@ -15,6 +15,7 @@ typedef sley_status sley_request_fn(const struct sley_call *call, struct sley_re
 struct sley_request {
     sley_request_fn *run;
     struct sley_stamp stamp; /* the caller sets `kind`; the checks below fill in what they accept */
+    struct sley_recipe recipe;
 };
 
 /* Accept `count` elements, of which a buffer holds up to `blocks` lots, and give one lot's bytes.
@@ -26,6 +27,9 @@ sley_status sley_request_elements(struct sley_request *request, int64_t *bytes, 
 sley_status sley_request_op(struct sley_request *request, sley_comm *comm, sley_op op);
 
 sley_status sley_request_root(struct sley_request *request, const sley_comm *comm, int root);
+
+/* Run the request now, in its turn and in the default floating-point mode, from its stamp to its end. */
+sley_status sley_request_run(sley_comm *comm, struct sley_request *request, bool cancelled);
 
 /* Run the request, which with its arguments takes `bytes`, in its turn. If its checks came to a
  * failure in `checked`, refuse the turn and return that. */
@@ -48,7 +52,7 @@ static inline struct sley_reduction sley_request_reduction(const struct sley_req
                                    .op = request->stamp.op,
                                    .sources = comm->size,
                                    .src = src,
-                                   .count = count};
+                                   .count = count, .recipe = &request->recipe};
 }
 
 #endif

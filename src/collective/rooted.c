@@ -7,7 +7,7 @@ sley_status sley_broadcast(sley_comm *comm, void *dst, const void *src, size_t c
     if (st != SLEY_OK)
         return st;
     struct sley_flow flow = {
-        .request = {sley_flow_run, {.kind = SLEY_CALL_BROADCAST}}, .dst = dst, .src = src};
+        .request = {sley_flow_run, .stamp.kind = SLEY_CALL_BROADCAST}, .dst = dst, .src = src};
     st = sley_request_elements(&flow.request, &flow.longest, count, dtype, 1);
     if (st == SLEY_OK)
         st = sley_request_root(&flow.request, comm, root);
@@ -23,7 +23,7 @@ sley_status sley_gather(sley_comm *comm, void *dst, const void *src, size_t coun
     if (st != SLEY_OK)
         return st;
     struct sley_flow flow = {
-        .request = {sley_flow_run, {.kind = SLEY_CALL_GATHER}}, .dst = dst, .src = src};
+        .request = {sley_flow_run, .stamp.kind = SLEY_CALL_GATHER}, .dst = dst, .src = src};
     st = sley_request_elements(&flow.request, &flow.longest, count, dtype, comm->size);
     if (st == SLEY_OK)
         st = sley_request_root(&flow.request, comm, root);
@@ -38,7 +38,7 @@ sley_status sley_scatter(sley_comm *comm, void *dst, const void *src, size_t cou
     sley_status st = sley_comm_check(comm);
     if (st != SLEY_OK)
         return st;
-    struct sley_flow flow = {.request = {sley_flow_run, {.kind = SLEY_CALL_SCATTER}},
+    struct sley_flow flow = {.request = {sley_flow_run, .stamp.kind = SLEY_CALL_SCATTER},
                              .dst = dst,
                              .src = src,
                              .spreads = true};

@@ -1,8 +1,7 @@
 #include "comm/flight.h"
 
 #include "base/text.h"
-
-#include <sley/collective.h>
+#include "kernel/reduce.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -105,8 +104,6 @@ static const struct {
 
 static void describe_elements(char *text, size_t size, const struct sley_stamp *stamp)
 {
-    static const char *const ops[] = {
-        [SLEY_SUM] = "sum", [SLEY_PROD] = "product", [SLEY_MIN] = "min", [SLEY_MAX] = "max"};
     unsigned members = kinds[stamp->kind].members;
     sley_append(text, size, "(");
     if (members & HAS_COUNT)
@@ -115,7 +112,7 @@ static void describe_elements(char *text, size_t size, const struct sley_stamp *
     if (members & HAS_COUNTS)
         sley_append(text, size, " in all, hash of the counts %08" PRIx32, (uint32_t)stamp->detail);
     if (members & HAS_OP)
-        sley_append(text, size, ", %s", ops[stamp->op % SLEY_COUNT(ops)]);
+        sley_append(text, size, ", %s", sley_op_name(stamp->op));
     if (members & HAS_ROOT)
         sley_append(text, size, ", root %" PRId32, stamp->root);
     sley_append(text, size, ")");

@@ -12,6 +12,7 @@ set(common_sources
     portable/reduce.c
     prefetch.c
     reduce.c
+    reduce_staged.c
 )
 set(avx2_sources
     avx2/gemm.c

@@ -9,7 +9,7 @@
 /* Conversions to and from fp64 pass through fp32, this many elements at a time. */
 #define CHUNK 512
 
-/* Among fp32, fp16 and bf16, a conversion is the sum of one source. */
+/* Among the types narrower than fp64, a conversion is the sum of one source. */
 static void convert_short(const struct sley_family *family, void *dst, sley_dtype dst_dtype,
                           const void *src, sley_dtype src_dtype, size_t count)
 {
@@ -83,8 +83,8 @@ static void convert(const struct sley_family *family, char *dst, sley_dtype dst_
 static sley_status check_buffer(const char *name, const void *data, sley_dtype dtype, size_t count,
                                 struct sley_span *span)
 {
-    if (!sley_dtype_is_matmul(dtype) && dtype != SLEY_F64)
-        return sley_fail(SLEY_EINVAL, "%s is %s; only fp32, fp16, bf16 and fp64 can be converted",
+    if (!sley_dtype_is_real(dtype))
+        return sley_fail(SLEY_EINVAL, "%s is %s; only floating types can be converted",
                          name, sley_dtype_name(dtype));
     if (count > (size_t)SLEY_MAX_EXTENT / sley_dtype_size(dtype))
         return sley_fail(SLEY_EINVAL, "%s cannot hold %zu elements: the limit is 2^56 bytes", name,

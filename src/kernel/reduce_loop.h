@@ -13,6 +13,7 @@
 /* Values travel as plain bits, which each operation casts to its own type. */
 typedef VECTOR(uint32_t) vec;
 typedef uint16_t half_vec __attribute__((vector_size(VECTOR_BYTES / 2)));
+typedef uint8_t quarter_vec __attribute__((vector_size(VECTOR_BYTES / 4)));
 
 typedef vec combine_fn(vec a, vec b);
 
@@ -30,6 +31,11 @@ INLINE vec choose(vec mask, vec if_set, vec otherwise)
     return (mask & if_set) | (~mask & otherwise);
 }
 
+INLINE bool is_widened(sley_dtype dtype)
+{
+    return dtype == SLEY_F16 || dtype == SLEY_BF16 || sley_dtype_is_fp8(dtype);
+}
+
 INLINE vec canonical_nans(vec v, sley_dtype dtype)
 {
     VECTOR(float) singles = (VECTOR(float))v;
@@ -37,7 +43,7 @@ INLINE vec canonical_nans(vec v, sley_dtype dtype)
     /* NOLINTBEGIN(misc-redundant-expression): only a NaN differs from itself. */
     if (dtype == SLEY_F64)
         return choose((vec)(doubles != doubles), (vec)((VECTOR(uint64_t)){0} + F64_NAN), v);
-    if (dtype == SLEY_F32 || dtype == SLEY_F16 || dtype == SLEY_BF16)
+    if (dtype == SLEY_F32 || is_widened(dtype))
         return choose((vec)(singles != singles), (vec){0} + F32_NAN, v);
     /* NOLINTEND(misc-redundant-expression) */
     return v;
@@ -49,19 +55,42 @@ INLINE half_vec narrow_bf16(vec v)
     return narrow_u16((v + 0x7fff + (v >> 16 & 1)) >> 16);
 }
 
+/* e5m2 is the top half of an fp16. e4m3 fits one too, with its exponent 8 too small. */
+INLINE vec widen_fp8(quarter_vec v, sley_dtype dtype)
+{
+    half_vec bits = __builtin_convertvector(v, half_vec);
+    if (dtype == SLEY_F8E5M2)
+        return widen_f16(bits << 8);
+    half_vec magnitude = bits & 0x7f;
+    half_vec nan = (half_vec)(magnitude == 0x7f) & 0x7e00;
+    return (vec)((VECTOR(float))widen_f16((bits & 0x80) << 8 | magnitude << 7 | nan) * 256);
+}
+
+INLINE quarter_vec narrow_fp8(vec v, sley_dtype dtype)
+{
+    const bool e4 = dtype == SLEY_F8E4M3;
+    const uint32_t dropped = e4 ? 20 : 21; /* bits of fp32's fraction */
+    const uint32_t rebias = (127U - (e4 ? 7 : 15)) << 23;
+    const int32_t top = e4 ? 0x7e : 0x7c; /* 448, and infinity */
+    vec magnitude = v & 0x7fffffff;
+    VECTOR(float) value = (VECTOR(float))magnitude;
+    vec normal = (magnitude - rebias + ((1U << (dropped - 1)) - 1) + (magnitude >> dropped & 1)) >> dropped;
+    normal = choose((vec)((VECTOR(int32_t))normal > top), (vec){0} + (uint32_t)top, normal);
+    /* The last bit of the addend is worth the smallest subnormal, so the addition rounds. */
+    vec subnormal = (vec)(value + (e4 ? 0x1p14F : 0x1p7F)) & 0xff;
+    vec bits = choose((vec)(value < (e4 ? 0x1p-6F : 0x1p-14F)), subnormal, normal);
+    bits = choose((vec)(magnitude == F32_NAN), (vec){0} + (e4 ? 0x7fU : 0x7eU), bits);
+    return __builtin_convertvector(narrow_u16(bits | (v >> 24 & 0x80)), quarter_vec);
+}
+
 /* sley_dtype_size(), in a form that the compiler can fold. */
 INLINE size_t size_of(sley_dtype dtype)
 {
-    if (dtype == SLEY_I8 || dtype == SLEY_U8)
+    if (dtype == SLEY_I8 || dtype == SLEY_U8 || sley_dtype_is_fp8(dtype))
         return 1;
     if (dtype == SLEY_I16 || dtype == SLEY_U16 || dtype == SLEY_F16 || dtype == SLEY_BF16)
         return 2;
     return dtype == SLEY_I32 || dtype == SLEY_U32 || dtype == SLEY_F32 ? 4 : 8;
-}
-
-INLINE bool is_widened(sley_dtype dtype)
-{
-    return dtype == SLEY_F16 || dtype == SLEY_BF16;
 }
 
 /* What a loop knows at compile time. */
@@ -72,6 +101,11 @@ struct form {
 
 INLINE vec load(const char *address, struct form form)
 {
+    if (sley_dtype_is_fp8(form.from)) {
+        quarter_vec narrow = {0};
+        memcpy(&narrow, address, form.single ? 1 : sizeof narrow);
+        return widen_fp8(narrow, form.from);
+    }
     if (is_widened(form.from)) {
         half_vec narrow;
         if (form.single) {
@@ -95,7 +129,10 @@ INLINE vec load(const char *address, struct form form)
 
 INLINE void store(char *address, vec v, struct form form)
 {
-    if (is_widened(form.to)) {
+    if (sley_dtype_is_fp8(form.to)) {
+        quarter_vec narrow = narrow_fp8(v, form.to);
+        memcpy(address, &narrow, form.single ? 1 : sizeof narrow);
+    } else if (is_widened(form.to)) {
         half_vec narrow = form.to == SLEY_F16 ? narrow_f16(v) : narrow_bf16(v);
         memcpy(address, &narrow, form.single ? size_of(form.to) : sizeof narrow);
     } else {

@@ -1,4 +1,4 @@
-/* Every reduction that reduce_loop.h leaves out, for an instruction set that has them all. */
+/* Every kernel that reduce_loop.h leaves out, for an instruction set that has them all. */
 #ifndef SLEY_KERNEL_REDUCE_OPS_H
 #define SLEY_KERNEL_REDUCE_OPS_H
 
@@ -17,6 +17,9 @@ DEFINE_OPERATOR(mul_u8, uint8_t, *)
 DEFINE_OPERATOR(mul_u16, uint16_t, *)
 DEFINE_OPERATOR(mul_u32, uint32_t, *)
 DEFINE_OPERATOR(mul_u64, uint64_t, *)
+DEFINE_OPERATOR(and_bits, uint32_t, &)
+DEFINE_OPERATOR(or_bits, uint32_t, |)
+DEFINE_OPERATOR(xor_bits, uint32_t, ^)
 
 #define LESS(type, a, b) ((vec)((VECTOR(type))(a) < (VECTOR(type))(b)))
 
@@ -72,6 +75,15 @@ DEFINE_FLOAT_ORDER(min_f64, max_f64, double)
     ROW(SLEY_MAX, dtype, dtype, max)
 
 #define OTHER_REDUCTIONS(ROW)                                                                      \
+    ROW(SLEY_SUM, SLEY_F8E4M3, SLEY_F8E4M3, add_f32) \
+    ROW(SLEY_SUM, SLEY_F8E4M3, SLEY_F32, add_f32) \
+    ROW(SLEY_SUM, SLEY_F32, SLEY_F8E4M3, add_f32) \
+    ROW(SLEY_SUM, SLEY_F8E5M2, SLEY_F8E5M2, add_f32) \
+    ROW(SLEY_SUM, SLEY_F8E5M2, SLEY_F32, add_f32) \
+    ROW(SLEY_SUM, SLEY_F32, SLEY_F8E5M2, add_f32) \
+    ROW(SLEY_BAND, SLEY_U8, SLEY_U8, and_bits) \
+    ROW(SLEY_BOR, SLEY_U8, SLEY_U8, or_bits) \
+    ROW(SLEY_BXOR, SLEY_U8, SLEY_U8, xor_bits) \
     FLOAT_ROWS(ROW, SLEY_PROD, mul_f32)                                                            \
     FLOAT_ROWS(ROW, SLEY_MIN, min_f32)                                                             \
     FLOAT_ROWS(ROW, SLEY_MAX, max_f32)                                                             \

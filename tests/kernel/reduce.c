@@ -130,7 +130,7 @@ static void check_family(const struct sley_family *family, const struct trial *t
 
     sley_reduce_local(family, &(struct sley_reduction){dst, trial->copy ? copy : NULL, trial->to,
                                                        trial->from, trial->op, trial->sources, src,
-                                                       trial->count});
+                                                       trial->count, NULL});
 
     if (memcmp(dst - SLEY_LINE, expected - SLEY_LINE, span) != 0 ||
         (trial->copy && memcmp(copy - SLEY_LINE, expected - SLEY_LINE, span) != 0))
