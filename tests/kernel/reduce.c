@@ -32,7 +32,8 @@ struct trial {
 
 static bool is_real(sley_dtype dtype)
 {
-    return dtype == SLEY_F32 || dtype == SLEY_F16 || dtype == SLEY_BF16 || dtype == SLEY_F64;
+    return dtype == SLEY_F32 || dtype == SLEY_F16 || dtype == SLEY_BF16 || dtype == SLEY_F64 ||
+           dtype >= SLEY_F8E4M3;
 }
 
 /* Mostly values of like size, whose sum depends on the order; some are special, or any bits. */
@@ -273,6 +274,36 @@ static void test_every_16_bit_value_and_tie(void **state)
     check_every_value(SLEY_BF16);
 }
 
+/* The same for fp8, and its reductions, both those of one pass and the staged ones. */
+static void test_every_8_bit_value_and_tie(void **state)
+{
+    (void)state;
+    for (sley_dtype dtype = SLEY_F8E4M3; dtype <= SLEY_F8E5M2; dtype++) {
+        struct trial widen = {.from = dtype, .to = SLEY_F32, .sources = 1, .count = 256};
+        struct trial narrow = {.from = SLEY_F32, .to = dtype, .sources = 1, .count = 3 * 256};
+        uint8_t *bits = (uint8_t *)place(inputs[0], &widen, dtype);
+        for (int i = 0; i < 256; i++)
+            bits[i] = (uint8_t)i;
+        check(&widen);
+        float near[3 * 256];
+        for (int i = 0; i < 256; i++) {
+            double gap = load_real(bits, dtype, i & ~2) - load_real(bits, dtype, (i & ~2) ^ 1);
+            double value = load_real(bits, dtype, i);
+            near[3 * i] = (float)(value + copysign(gap, value) / 2);
+            near[3 * i + 1] = nextafterf(near[3 * i], INFINITY);
+            near[3 * i + 2] = nextafterf(near[3 * i], -INFINITY);
+        }
+        memcpy(place(inputs[0], &narrow, SLEY_F32), near, sizeof near);
+        check(&narrow);
+        for (sley_op op = SLEY_SUM; op <= SLEY_MAX; op++) {
+            struct trial trial = {.from = dtype, .to = dtype, .op = op, .count = 601};
+            visit_special_pairs(trial);
+            for (trial.sources = 1; trial.sources <= 19; trial.sources += 3)
+                check_random(trial);
+        }
+    }
+}
+
 int main(void)
 {
     for (size_t i = 0; i < SLEY_COUNT(inputs); i++)
@@ -284,6 +315,7 @@ int main(void)
         cmocka_unit_test(test_any_number_of_sources),
         cmocka_unit_test(test_zeros_infinities_and_subnormals),
         cmocka_unit_test(test_every_16_bit_value_and_tie),
+        cmocka_unit_test(test_every_8_bit_value_and_tie),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

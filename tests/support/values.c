@@ -26,6 +26,8 @@ double random_real(uint64_t *state)
 
 static int short_fraction_bits(sley_dtype dtype)
 {
+    if (dtype == SLEY_F8E4M3 || dtype == SLEY_F8E5M2)
+        return dtype == SLEY_F8E4M3 ? 3 : 2;
     return dtype == SLEY_F16 ? 10 : 7;
 }
 
@@ -67,6 +69,31 @@ static uint16_t encode_short(double value, int fraction)
     return (uint16_t)((bits < infinity ? bits : infinity) | (signbit(value) ? 0x8000 : 0));
 }
 
+/* By the OCP formats' definitions: e4m3 spends only its last pattern on NaN, and has no infinity.
+ */
+static double decode_byte(unsigned bits, sley_dtype dtype)
+{
+    if (dtype == SLEY_F8E5M2)
+        return decode_short(bits << 8, 10);
+    int exponent = (int)(bits >> 3 & 15);
+    double magnitude = exponent == 0 ? ldexp(bits & 7, -9) : ldexp(8 + (bits & 7), exponent - 10);
+    return (bits & 0x7f) == 0x7f ? NAN : bits & 0x80 ? -magnitude : magnitude;
+}
+
+/* Search for the nearest pattern. e5m2's infinity stands where 65536 would. */
+static uint8_t encode_byte(double value, sley_dtype dtype)
+{
+    if (isnan(value))
+        return dtype == SLEY_F8E4M3 ? 0x7f : 0x7e;
+    unsigned bits = 0;
+    for (; bits < (dtype == SLEY_F8E4M3 ? 0x7eU : 0x7cU); bits++) {
+        double middle = (decode_byte(bits, dtype) + fmin(decode_byte(bits + 1, dtype), 65536)) / 2;
+        if (fabs(value) < middle || (fabs(value) == middle && bits % 2 == 0))
+            break;
+    }
+    return (uint8_t)(bits | (signbit(value) ? 0x80 : 0));
+}
+
 double load_real(const void *data, sley_dtype dtype, int64_t index)
 {
     const char *bytes = data;
@@ -80,6 +107,8 @@ double load_real(const void *data, sley_dtype dtype, int64_t index)
         memcpy(&value, bytes + index * 4, 4);
         return value;
     }
+    if (dtype == SLEY_F8E4M3 || dtype == SLEY_F8E5M2)
+        return decode_byte((uint8_t)bytes[index], dtype);
     uint16_t bits;
     memcpy(&bits, bytes + index * 2, 2);
     return decode_short(bits, short_fraction_bits(dtype));
@@ -95,6 +124,8 @@ void store_real(void *data, sley_dtype dtype, int64_t index, double value)
     } else if (dtype == SLEY_F32) {
         float single = (float)value;
         memcpy(bytes + index * 4, &single, 4);
+    } else if (dtype == SLEY_F8E4M3 || dtype == SLEY_F8E5M2) {
+        bytes[index] = (char)encode_byte(value, dtype);
     } else {
         uint16_t bits = encode_short(value, short_fraction_bits(dtype));
         memcpy(bytes + index * 2, &bits, 2);

@@ -9,7 +9,7 @@ uint64_t random_bits(uint64_t *state);
 int64_t random_between(uint64_t *state, int64_t low, int64_t high); /* both included */
 double random_real(uint64_t *state);                                /* in [-1, 1) */
 
-/* Element `index` of an fp16, bf16, fp32 or fp64 array of any alignment. A store rounds once, to
+/* Element `index` of a floating array of any alignment. A store rounds once, to
  * nearest even, and writes a NaN as the positive quiet one. */
 double load_real(const void *data, sley_dtype dtype, int64_t index);
 void store_real(void *data, sley_dtype dtype, int64_t index, double value);

@@ -13,9 +13,10 @@ static sley_status reduce_alone(const struct sley_call *call, const struct sley_
     return SLEY_OK;
 }
 
-static sley_status carry_out(const struct sley_call *call, const struct sley_allreduce *job,
-                             const sley_choice *choice)
+static sley_status carry_out(const struct sley_call *call, struct sley_request *request)
 {
+    const struct sley_allreduce *job = (const struct sley_allreduce *)request;
+    const sley_choice *choice = job->choice;
     if (call->comm->size == 1)
         return reduce_alone(call, job);
     struct sley_run run;
@@ -26,22 +27,15 @@ static sley_status carry_out(const struct sley_call *call, const struct sley_all
     return st != SLEY_OK || done ? st : sley_method_of(choice->algorithm)->run(&run);
 }
 
-static sley_status plan_and_run(sley_comm *comm, const struct sley_allreduce *job, bool cancelled)
+static sley_status plan_and_run(sley_comm *comm, struct sley_allreduce *job, bool cancelled)
 {
-    const sley_choice *choice = NULL;
-    sley_status st = sley_plan(comm, &choice, job->count, job->dtype, job->op);
+    sley_status st = sley_plan(comm, &job->choice, job->count, job->dtype, job->op);
     if (st != SLEY_OK) {
         sley_call_skip(comm, SLEY_CALL_ALLREDUCE, sley_last_error());
         return st;
     }
-    struct sley_stamp stamp = {.kind = SLEY_CALL_ALLREDUCE,
-                               .dtype = job->dtype,
-                               .op = job->op,
-                               .count = job->count,
-                               .width = sley_choice_pack(choice)};
-    struct sley_call call;
-    st = sley_call_begin(&call, comm, &stamp, cancelled);
-    return st == SLEY_OK ? sley_call_end(&call, carry_out(&call, job, choice)) : st;
+    job->request.stamp.width = sley_choice_pack(job->choice);
+    return sley_request_run(comm, &job->request, cancelled);
 }
 
 static sley_status run_allreduce(sley_comm *comm, void *job, bool cancelled)
@@ -54,15 +48,10 @@ static sley_status run_allreduce(sley_comm *comm, void *job, bool cancelled)
 
 static sley_status check_job(sley_comm *comm, struct sley_allreduce *job)
 {
-    size_t size = sley_dtype_size(job->dtype);
-    if (size == 0)
-        return sley_fail(SLEY_EINVAL, "dtype is %d, which is not a type", (int)job->dtype);
-    if ((unsigned)job->op > SLEY_MAX)
-        return sley_fail(SLEY_EINVAL, "op is %d, which is not a reduction", (int)job->op);
-    if (job->count > SLEY_MAX_EXTENT || job->count * size > SLEY_MAX_EXTENT)
-        return sley_fail(SLEY_EINVAL, "count is %zu, which is past the limit of 2^56 bytes",
-                         job->count);
-    job->bytes = (int64_t)(job->count * size);
+    if (sley_request_elements(&job->request, &job->bytes, job->count, job->dtype, 1) != SLEY_OK ||
+        sley_request_op(&job->request, comm, job->op) != SLEY_OK)
+        return SLEY_EINVAL;
+    job->op = job->request.stamp.op;
     if (job->count > 0 && (!job->dst || !job->src))
         return sley_fail_null(job->dst ? "src" : "dst");
     struct sley_span dst = {(uintptr_t)job->dst, (uintptr_t)job->dst + job->bytes};
@@ -79,7 +68,12 @@ sley_status sley_allreduce(sley_comm *comm, void *dst, const void *src, size_t c
     sley_status st = sley_comm_check(comm);
     if (st != SLEY_OK)
         return st;
-    struct sley_allreduce job = {.dst = dst, .src = src, .count = count, .dtype = dtype, .op = op};
+    struct sley_allreduce job = {.request = {carry_out, .stamp.kind = SLEY_CALL_ALLREDUCE},
+                                 .dst = dst,
+                                 .src = src,
+                                 .count = count,
+                                 .dtype = dtype,
+                                 .op = op};
     if (check_job(comm, &job) != SLEY_OK)
         return sley_order_refuse(comm, stream, SLEY_CALL_ALLREDUCE);
     return sley_order_submit(comm, stream, run_allreduce, &job, sizeof job);

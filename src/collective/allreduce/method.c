@@ -1,6 +1,7 @@
 #include "collective/allreduce/method.h"
 
 #include "base/util.h"
+#include "kernel/reduce.h"
 
 const struct sley_method *sley_method_of(int64_t algorithm)
 {
@@ -16,11 +17,6 @@ const struct sley_method *sley_method_of(int64_t algorithm)
         [SLEY_ALGORITHM_ATOMIC_ADD] = &sley_atomic_adds,
     };
     return (uint64_t)algorithm < SLEY_COUNT(methods) ? methods[algorithm] : NULL;
-}
-
-sley_dtype sley_partial_dtype(sley_dtype dtype)
-{
-    return dtype == SLEY_F16 || dtype == SLEY_BF16 ? SLEY_F32 : dtype;
 }
 
 int sley_method_widening(const struct sley_method *method, sley_dtype dtype)

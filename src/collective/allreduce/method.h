@@ -43,9 +43,6 @@ const struct sley_method *sley_method_of(int64_t algorithm);
 /* The cost when every rank's buffers are in windows. */
 struct sley_cost sley_windows_cost(const struct sley_load *load);
 
-/* The type in which partial results of `dtype` are kept. */
-sley_dtype sley_partial_dtype(sley_dtype dtype);
-
 /* The load's `widening`. */
 int sley_method_widening(const struct sley_method *method, sley_dtype dtype);
 

@@ -9,15 +9,18 @@
 
 #include "collective/allreduce/method.h"
 #include "collective/channels.h"
+#include "collective/request.h"
 #include "onesided/exchange.h"
 
 struct sley_allreduce {
+    struct sley_request request;
+    const sley_choice *choice;
     void *dst;
     const void *src;
     size_t count;
     int64_t bytes;
     sley_dtype dtype;
-    sley_op op;
+    sley_op op; /* its kind */
 };
 
 struct sley_run {
@@ -89,7 +92,8 @@ static inline struct sley_reduction sley_run_reduction(const struct sley_allredu
                                    .op = job->op,
                                    .sources = ranks,
                                    .src = inputs,
-                                   .count = count};
+                                   .count = count,
+                                   .recipe = &job->request.recipe};
 }
 
 /* Reduce a stretch of every rank's input into the caller's buffer, and into `staging` if that is

@@ -1,6 +1,7 @@
 #include "collective/planner/decide.h"
 
 #include "base/tensor.h"
+#include "kernel/reduce.h"
 
 #include <dlfcn.h>
 #include <inttypes.h>
@@ -79,6 +80,8 @@ bool sley_algorithm_serves(int64_t algorithm, const sley_query *query)
     /* An empty call has no chunks, and must still hear from every rank. */
     if (query->count == 0)
         return method == &sley_flag_in_line;
+    if (method->widens && !sley_reduction_splits((sley_dtype)query->dtype, (sley_op)query->op))
+        return false;
     return !method->serves ||
            method->serves(sley_query_bytes(query), (sley_dtype)query->dtype, (sley_op)query->op);
 }
