@@ -15,7 +15,13 @@ from compare.report import Report
 from compare.rounds import Schedule
 
 # Each module has SCHEDULE, add_options(parser) and compare(bench, schedule, options).
-COMPARISONS = {"collectives": collectives, "gmm": gmm, "barrier": barrier, "cann": cann, "onesided": onesided}
+COMPARISONS = {
+    "collectives": collectives,
+    "gmm": gmm,
+    "barrier": barrier,
+    "cann": cann,
+    "onesided": onesided,
+}
 
 
 def _positive(text: str) -> int:

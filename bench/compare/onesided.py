@@ -60,9 +60,7 @@ def _check(task: Task, floats: int) -> None:
                 raise BenchError(f"{task.name} left {value} in element {index}")
 
 
-def _time(
-    jobs: Sequence[Job], schedule: Schedule, operation: str, size: int
-) -> dict[str, Samples]:
+def _time(jobs: Sequence[Job], schedule: Schedule, operation: str, size: int) -> dict[str, Samples]:
     floats = size // 4
     tasks = [job.require(f"{job.name} {operation}", *_words(operation, floats)) for job in jobs]
     samples = interleave(tasks, schedule)

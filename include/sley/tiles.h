@@ -44,7 +44,8 @@ SLEY_API bool sley_walk_next(sley_walk *walk, sley_tile *tile);
  * a tile that has not been given back is not put. Null is ignored. */
 SLEY_API sley_status sley_walk_end(sley_walk *walk);
 
-/* sley_get() and sley_put() by way of a walk: all the data passes through the tiles. */
+/* sley_get() and sley_put() by way of a walk: all the data passes through the tiles. Within a
+ * host, SLEY_MOVER_AUTO leaves a copy of less than 8 MiB to the caller. */
 SLEY_API sley_status sley_get_staged(sley_window *window, const sley_tensor *dst,
                                      const sley_tensor *src, const sley_tensor *ping,
                                      const sley_tensor *pong, int peer, sley_mover mover);

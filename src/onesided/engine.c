@@ -9,7 +9,9 @@
 #include <unistd.h>
 
 #define SLOTS 64
-#define LEAST_SHARE (32 * 1024)
+
+/* Sharing less than this between two cores costs more in cache traffic than it gains. */
+#define LEAST_SHARE (128 * 1024)
 
 /* The measured crossover is kept within these, whatever the machine was doing at the time. */
 #define LOWEST_CROSSOVER (8 * 1024)
@@ -30,6 +32,7 @@
 struct slot {
     _Alignas(SLEY_APART) _Atomic uint64_t end;
     _Atomic uint64_t claimed, moved;
+    _Atomic uint64_t serial; /* of its job, from 1; the engine watches this line for its next */
     uint64_t start;
     struct sley_move *list; /* null if the job is `one` */
     struct sley_move one;
@@ -45,8 +48,8 @@ struct sley_engine {
     atomic_bool stopping, failed;
 
     _Alignas(SLEY_APART) pthread_mutex_t submitting;
+    uint64_t submitted;
     atomic_int avoided; /* the CPU that the thread is kept off, or NO_CPU */
-    _Alignas(SLEY_APART) _Atomic uint64_t submitted;
     _Alignas(SLEY_APART) struct sley_bell work;
     struct sley_bell progress;
     struct slot slots[SLOTS];
@@ -97,7 +100,7 @@ struct cursor {
 static bool has_work(void *arg)
 {
     const struct cursor *cursor = arg;
-    return atomic_load(&cursor->engine->submitted) > cursor->job ||
+    return atomic_load(&cursor->engine->slots[cursor->job % SLOTS].serial) > cursor->job ||
            atomic_load(&cursor->engine->stopping);
 }
 
@@ -112,6 +115,7 @@ static void *engine_main(void *arg)
                                       .bell = &engine->work,
                                       .patience = engine->comm->patience});
         struct slot *slot = &engine->slots[cursor.job % SLOTS];
+        __builtin_prefetch(&slot->one.copy); /* on its way while the claim is made */
         work_on(engine, slot, atomic_load(&slot->end));
     }
     return NULL;
@@ -190,18 +194,18 @@ static sley_request submit(struct sley_engine *engine, const struct sley_move *o
 {
     pthread_mutex_lock(&engine->submitting);
     keep_off(engine, sched_getcpu());
-    uint64_t job = atomic_load(&engine->submitted);
+    uint64_t job = engine->submitted++;
     struct slot *slot = &engine->slots[job % SLOTS];
     complete(engine, slot);
     free(slot->list);
     slot->list = list;
     if (one)
-        slot->one = *one;
+        memcpy(&slot->one, one, sley_move_size(one));
     uint64_t end = (slot->start = atomic_load(&slot->end)) + bytes;
     /* Release, paired with the load of `end` that comes before every claim: it publishes the job.
      */
     atomic_store_explicit(&slot->end, end, memory_order_release);
-    atomic_store(&engine->submitted, job + 1);
+    atomic_store(&slot->serial, job + 1);
     pthread_mutex_unlock(&engine->submitting);
     sley_bell_ring(&engine->work);
     return (sley_request){{engine->name + job % SLOTS, end}};

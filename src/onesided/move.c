@@ -34,6 +34,11 @@ static sley_status check_alike(const sley_tensor *dst, const sley_tensor *src)
     return SLEY_OK;
 }
 
+static bool is_misaligned(enum sley_move_kind kind, const sley_tensor *dst)
+{
+    return kind == SLEY_MOVE_ADD && (uintptr_t)dst->data % sley_dtype_size(dst->dtype) != 0;
+}
+
 static sley_status check_views(const sley_window *window, enum sley_move_kind kind,
                                const sley_tensor *dst, const sley_tensor *src)
 {
@@ -43,8 +48,7 @@ static sley_status check_views(const sley_window *window, enum sley_move_kind ki
         st = sley_move_check_remote(window, get ? src : dst, get ? "src" : "dst", !get);
     if (st == SLEY_OK)
         st = check_alike(dst, src);
-    if (st == SLEY_OK && kind == SLEY_MOVE_ADD &&
-        (uintptr_t)dst->data % sley_dtype_size(dst->dtype) != 0)
+    if (st == SLEY_OK && is_misaligned(kind, dst))
         return sley_fail(SLEY_EINVAL, "dst is misaligned: an atomic add of %s needs %zu bytes",
                          sley_dtype_name(dst->dtype), sley_dtype_size(dst->dtype));
     return st;
@@ -111,7 +115,7 @@ static bool accept_dense(struct sley_move *move, const sley_window *window,
                          int peer)
 {
     int64_t bytes = dense_bytes(dst, src);
-    if (bytes == 0 || kind == SLEY_MOVE_ADD ||
+    if (bytes == 0 || is_misaligned(kind, dst) ||
         !sley_window_holds(window, (uintptr_t)(kind == SLEY_MOVE_GET ? src : dst)->data, bytes))
         return false;
     sley_copy_describe_run(&move->copy, dst->data, src->data, bytes);

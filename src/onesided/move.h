@@ -21,6 +21,12 @@ struct sley_move {
     struct sley_copy copy; /* its remote side has addresses from sley_region_at() */
 };
 
+/* The bytes of the struct that are in use. Most moves fill one cache line of it. */
+static inline size_t sley_move_size(const struct sley_move *move)
+{
+    return offsetof(struct sley_move, copy.axes) + move->copy.ndim * sizeof(struct sley_axis);
+}
+
 /* Refuse a view that is not in the window, or that is `written` and has elements which overlap. */
 sley_status sley_move_check_remote(const sley_window *window, const sley_tensor *view,
                                    const char *name, bool written);

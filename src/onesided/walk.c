@@ -7,6 +7,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+/* A staged copy has no computing to overlap. Below this length it runs from the caches, and a tile
+ * that one core fills and another empties only slows it. */
+#define OVERLAPPED_COPY_BYTES (8 << 20)
+
 /* Tile n passes through buffer n % buffers. */
 struct sley_walk {
     const struct sley_region *region;
@@ -263,8 +267,12 @@ static sley_status copy_staged(const sley_window *window, enum sley_move_kind ki
     struct sley_move whole;
     sley_walk walk;
     sley_status st = sley_move_check(&whole, window, kind, dst, src, peer);
-    if (st == SLEY_OK)
-        st = prepare(&walk, window, kind, get ? src : dst, ping, pong, peer, mover);
+    if (st != SLEY_OK)
+        return st;
+    if (mover == SLEY_MOVER_AUTO && whole.copy.bytes < OVERLAPPED_COPY_BYTES &&
+        sley_region_is_direct(whole.region, peer))
+        mover = SLEY_MOVER_DIRECT;
+    st = prepare(&walk, window, kind, get ? src : dst, ping, pong, peer, mover);
     if (st == SLEY_OK)
         st = check_apart(&walk, local, get ? "dst" : "src");
     if (st != SLEY_OK)
