@@ -18,6 +18,7 @@ include(cmake/Install.cmake)
 find_package(Threads REQUIRED)
 
 add_subdirectory(src)
+add_subdirectory(bench/comm)
 add_subdirectory(bench/kernel)
 if(SLEY_BUILD_CANN)
   add_subdirectory(frontends/cann)
