@@ -50,7 +50,7 @@ typedef struct sley_comm_options {
      * destroyed in any order. Default: off. */
     int64_t share;
     /* Call sley_comm_bind() at the end of a blocking sley_comm_init() or sley_comm_init_env().
-     * Default: SLEY_BIND. */
+     * The other ways to make a communicator refuse SLEY_ON. Default: SLEY_BIND. */
     int64_t bind;
     /* Refuse a buffer that is not mapped, or is read-only and would be written. This costs a
      * system call for each buffer that is not registered. Default: SLEY_CHECK_POINTERS. */
@@ -96,7 +96,7 @@ SLEY_API sley_status sley_comm_split(sley_comm **child, sley_comm *parent, int c
 SLEY_API sley_status sley_comm_duplicate(sley_comm **child, sley_comm *parent,
                                          const sley_comm_options *options);
 
-/* The rank's last collective. Success means that every rank has ended all its operations well.
+/* The rank's last collective. Success means that every rank has ended all its collectives well.
  * After it the handle only answers queries, until it is destroyed. Optional. */
 SLEY_API sley_status sley_comm_finalize(sley_comm *comm);
 

@@ -25,7 +25,7 @@ typedef struct sley_comm_info {
     int64_t timeout_us;   /* positive, or SLEY_TIMEOUT_NEVER */
     /* Memory in use, in bytes. */
     int64_t shared_bytes;     /* by all the ranks of this host together, windows included */
-    int64_t private_bytes;    /* by this rank, with what it shares with relatives */
+    int64_t private_bytes;    /* in this rank's pools, one of which relatives may share */
     int64_t registered_bytes; /* of this rank's buffers, counting overlaps once */
     /* The buffer sizes that the ranks agreed on. */
     int64_t staging_bytes;

@@ -151,8 +151,8 @@ void sley_comm_free(sley_comm *comm)
         pthread_join(comm->background.thread, NULL);
     sley_order_drain(comm);
     sley_comm_flush(comm);
+    sley_comm_drop_parts(comm); /* which may wait for a peer, so an abort must still reach it */
     withdraw(comm);
-    sley_comm_drop_parts(comm);
     if (comm->transport)
         comm->transport->close(comm->transport);
     if (comm->control)

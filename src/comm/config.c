@@ -120,7 +120,7 @@ static sley_status take_options(struct sley_config *config, const sley_comm_opti
 }
 
 sley_status sley_config_read(struct sley_config *config, const sley_comm_options *options,
-                             sley_comm *parent)
+                             sley_comm *parent, bool may_bind)
 {
     *config = (struct sley_config){0};
     sley_comm_options ours;
@@ -135,7 +135,12 @@ sley_status sley_config_read(struct sley_config *config, const sley_comm_options
         take_parents(config, parent);
     else
         take_settings(config);
-    return take_options(config, &ours);
+    st = take_options(config, &ours);
+    config->bind = config->bind && may_bind && !config->nonblocking;
+    if (st == SLEY_OK && ours.bind == SLEY_ON && !config->bind)
+        return sley_fail(SLEY_EINVAL, "bind is on, which only a blocking init of one rank takes; "
+                                      "call sley_comm_bind() from the rank's thread");
+    return st;
 }
 
 int64_t sley_config_usual_staging(int64_t threads)

@@ -18,8 +18,9 @@ struct sley_config {
     sley_comm *parent; /* or null */
 };
 
+/* `may_bind` is false for the calls that never bind their thread. */
 sley_status sley_config_read(struct sley_config *config, const sley_comm_options *options,
-                             sley_comm *parent);
+                             sley_comm *parent, bool may_bind);
 
 /* The slot of staging when nobody asks for a size, and the busiest rank has `threads`. */
 int64_t sley_config_usual_staging(int64_t threads);

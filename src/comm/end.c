@@ -44,11 +44,12 @@ static void *free_main(void *comm)
     return NULL;
 }
 
-/* Whether teardown would have to wait for anything that may itself wait for a peer. */
-static bool is_busy(const sley_comm *comm)
+/* Whether teardown may have to wait for a peer. Work on windows takes no turn in the order. */
+static bool may_block(const sley_comm *comm)
 {
-    return atomic_load(&comm->phase) == SLEY_PHASE_FINALIZING ||
-           atomic_load(&comm->order->completed) < atomic_load(&comm->order->issued);
+    return atomic_load(&comm->order->completed) < atomic_load(&comm->order->issued) ||
+           atomic_load(&comm->phase) == SLEY_PHASE_FINALIZING ||
+           atomic_load(&comm->parts[SLEY_PART_WINDOWS]);
 }
 
 static bool free_in_background(sley_comm *comm)
@@ -69,7 +70,7 @@ void sley_comm_destroy(sley_comm *comm)
         if (atomic_load(&comm->phase) == SLEY_PHASE_STARTING)
             sley_comm_abort(comm);
         /* A callback cannot wait for its own end. */
-        bool later = (comm->nonblocking || sley_order_holds_turn(comm)) && is_busy(comm);
+        bool later = sley_order_holds_turn(comm) || (comm->nonblocking && may_block(comm));
         if (!later || !free_in_background(comm))
             sley_comm_free(comm);
     }

@@ -58,7 +58,7 @@ static sley_status init_rank(sley_comm **out, const struct sley_job *job, int ra
     if (!out)
         return sley_fail_null("comm");
     struct sley_config config;
-    sley_status st = sley_config_read(&config, options, NULL);
+    sley_status st = sley_config_read(&config, options, NULL, true);
     if (st == SLEY_OK)
         st = check_size(size);
     if (st != SLEY_OK)
@@ -71,7 +71,7 @@ static sley_status init_rank(sley_comm **out, const struct sley_job *job, int ra
         return st;
     st = config.nonblocking ? start_later(comm, &config, job) : start_now(comm, &config, job);
     /* The peers have started, and a rank that is not bound still works. */
-    if (st == SLEY_OK && config.bind && !config.nonblocking && sley_comm_bind(comm) != SLEY_OK)
+    if (st == SLEY_OK && config.bind && sley_comm_bind(comm) != SLEY_OK)
         sley_log(SLEY_LOG_WARN, "rank %d is not bound: %s", rank, sley_last_error());
     if (st == SLEY_OK)
         *out = comm;
@@ -102,7 +102,7 @@ sley_status sley_comm_init_all(sley_comm **comms, int size, const sley_comm_opti
     if (!comms)
         return sley_fail_null("comms");
     struct sley_config config;
-    sley_status st = sley_config_read(&config, options, NULL);
+    sley_status st = sley_config_read(&config, options, NULL, false);
     if (st == SLEY_OK)
         st = check_size(size);
     sley_comm *ranks[SLEY_MAX_RANKS] = {NULL};

@@ -105,7 +105,7 @@ static sley_status check_request(struct split *split, sley_comm **child, sley_co
     if (split->color < SLEY_NO_COLOR)
         return sley_fail(SLEY_EINVAL, "color is %d; it must be 0 or more, or SLEY_NO_COLOR",
                          split->color);
-    return sley_config_read(&split->config, options, parent);
+    return sley_config_read(&split->config, options, parent, false);
 }
 
 static sley_status derive(sley_comm **out, sley_comm *parent, enum sley_call_kind kind,

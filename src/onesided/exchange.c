@@ -1,9 +1,5 @@
 #include "onesided/exchange.h"
 
-#include "base/memory.h"
-
-#include <stdlib.h>
-
 #define SLOTS 3
 
 /* Up to this many ranks each look at all the others; more report to rank 0, which answers. */
@@ -55,12 +51,12 @@ static void exchange_destroy(struct sley_part *part)
     struct sley_exchange *exchange = (struct sley_exchange *)part;
     sley_region_unmap(&exchange->bulk);
     sley_region_unmap(&exchange->flags);
-    free(exchange);
 }
 
 static sley_status exchange_create(struct sley_part **part, sley_comm *comm)
 {
-    struct sley_exchange *exchange = sley_alloc(sizeof *exchange, "staging");
+    struct sley_exchange *exchange =
+        sley_part_alloc(comm, SLEY_PART_EXCHANGE, sizeof *exchange, "staging");
     if (!exchange)
         return SLEY_ENOMEM;
     exchange->part.destroy = exchange_destroy;

@@ -1,6 +1,7 @@
 #include "comm/common.h"
 
 #include <dirent.h>
+#include <glob.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -68,11 +69,23 @@ int count_entries(const char *folder)
 int count_lines(const char *path, const char *text)
 {
     FILE *file = fopen(path, "r");
-    CHECK(file);
+    if (!file)
+        return 0; /* a thread's file goes with it */
     int count = 0;
     for (char line[1024]; fgets(line, sizeof line, file);)
         count += strstr(line, text) != NULL;
     fclose(file);
+    return count;
+}
+
+int count_threads(const char *text)
+{
+    glob_t found;
+    CHECK(glob("/proc/self/task/*/comm", 0, NULL, &found) == 0);
+    int count = 0;
+    for (size_t i = 0; i < found.gl_pathc; i++)
+        count += count_lines(found.gl_pathv[i], text);
+    globfree(&found);
     return count;
 }
 

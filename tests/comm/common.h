@@ -38,6 +38,9 @@ sley_comm_info info_of(const sley_comm *comm);
 
 int count_entries(const char *folder);
 
+/* How many of this process's threads have a name that contains `text`. */
+int count_threads(const char *text);
+
 /* How many lines of a file contain `text`. */
 int count_lines(const char *path, const char *text);
 

@@ -45,12 +45,11 @@ static void abort_and_destroy_end_a_start_up(void **state)
     (void)state;
     for (int aborter = 0; aborter < 2; aborter++) {
         const sley_unique_id *id = new_scene(0)->ids;
-        int keepers = count_entries("/proc/self/task");
+        AWAIT(count_threads("sley-") == 0);
         sley_comm *comms[2] = {start(id, 0, 3)};
         await_sockets(id, 1);
         comms[1] = start(id, 1, 3);
-        /* Both are in once each has a keeper beside the thread that starts it. */
-        AWAIT(count_entries("/proc/self/task") >= keepers + 4);
+        AWAIT(count_threads("sley-keeper") == 2); /* both are in */
         sley_comm_abort(comms[aborter]);
         for (int r = 0; r < 2; r++) {
             CHECK_FAILS(sley_comm_wait(comms[r], 0), SLEY_EABORTED, "aborted");
@@ -58,7 +57,6 @@ static void abort_and_destroy_end_a_start_up(void **state)
             CHECK_FAILS(sley_barrier(comms[r], 0, NULL), SLEY_EABORTED, "aborted");
             sley_comm_destroy(comms[r]);
         }
-        AWAIT(count_entries("/proc/self/task") == keepers);
     }
     const sley_unique_id *id = new_scene(0)->ids;
     sley_comm_destroy(start(id, 0, 2));
@@ -90,6 +88,37 @@ static void destroy_lets_queued_work_end_in_the_background(void **state)
     CHECK_FAILS(sley_barrier(comms[1], 0, NULL), SLEY_EPEER, "destroyed its communicator");
     sley_comm_destroy(comms[1]);
     sley_stream_destroy(stream);
+}
+
+static void *destroy_main(void *comm)
+{
+    sley_comm_destroy(comm);
+    return NULL;
+}
+
+static void abort_ends_a_destroy_that_waits_on_a_window(void **state)
+{
+    (void)state;
+    for (sley_switch nonblocking = SLEY_ON; nonblocking <= SLEY_OFF; nonblocking++) {
+        sley_comm *comm = NULL;
+        sley_window *window = NULL;
+        sley_stream *stream = NULL;
+        pthread_t destroyer;
+        CHECK_OK(sley_comm_init_all(&comm, 1, OPTIONS(.nonblocking = nonblocking)));
+        CHECK_OK(sley_stream_create(&stream, NULL));
+        CHECK_OK(sley_window_create(&window, comm, 64, NULL));
+        CHECK_OK(sley_signal_wait(window, sley_window_data(window, 0), SLEY_EQ, 1, 0,
+                                  SLEY_TIMEOUT_NEVER, stream));
+        CHECK(pthread_create(&destroyer, NULL, destroy_main, comm) == 0);
+        if (nonblocking == SLEY_ON)
+            pthread_join(destroyer, NULL);
+        sleep_seconds(0.02);
+        sley_comm_abort(comm);
+        CHECK_FAILS(sley_stream_wait(stream, 0), SLEY_EABORTED, "aborted");
+        if (nonblocking == SLEY_OFF)
+            pthread_join(destroyer, NULL);
+        sley_stream_destroy(stream);
+    }
 }
 
 static void finalize_too_early(sley_comm *comm, void *arg)
@@ -255,7 +284,7 @@ static void fork_during_start_up(int rank, void *arg)
     for (int round = 0; round < 2; round++) {
         sley_comm *comm = start(&scene->ids[0], rank, 2);
         if (rank == 0 && round == 0) {
-            AWAIT(count_entries("/proc/self/task") >= 3);
+            AWAIT(count_threads("sley-keeper") == 1);
             if (fork() == 0) {
                 AWAIT(scene->stage >= 2);
                 _exit(0);
@@ -282,6 +311,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(one_thread_starts_and_ends_every_rank),
         cmocka_unit_test(abort_and_destroy_end_a_start_up),
         cmocka_unit_test(destroy_lets_queued_work_end_in_the_background),
+        cmocka_unit_test(abort_ends_a_destroy_that_waits_on_a_window),
         cmocka_unit_test(finalize_catches_a_rank_with_more_to_do),
         cmocka_unit_test(a_watchdog_may_race_with_destroy),
         cmocka_unit_test(stale_and_foreign_handles_are_refused),

@@ -236,6 +236,7 @@ static void give_bad_arguments(int rank, void *arg)
         {OPTIONS(.threads = 257), "threads is 257"},
         {OPTIONS(.nonblocking = 3), "nonblocking is 3"},
         {OPTIONS(.share = SLEY_ON), "only a split"},
+        {OPTIONS(.bind = SLEY_ON, .nonblocking = SLEY_ON), "call sley_comm_bind()"},
         {OPTIONS(.staging_bytes = 4096), "staging_bytes is 4096"},
         {OPTIONS(.name = "0123456789012345678901234567890123456789012345678901234567890123"),
          "name is longer"},
