@@ -17,7 +17,7 @@
  *         work(&tile);
  *     status = sley_walk_end(walk);
  *
- * One thread at a time may use a walk, and it must end before its window is destroyed. */
+ * One thread at a time may use a walk. One whose window has been destroyed fails. */
 typedef struct sley_walk sley_walk;
 
 typedef struct sley_tile {

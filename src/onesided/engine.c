@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/options.h"
 #include "base/thread.h"
+#include "comm/phase.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -349,7 +350,7 @@ sley_status sley_engine_crossover(sley_comm *comm, size_t *bytes)
 static sley_status find_request(struct awaited *awaited, sley_comm *comm, sley_request request)
 {
     *awaited = (struct awaited){0};
-    sley_status st = sley_comm_check(comm);
+    sley_status st = sley_comm_check_handle(comm); /* a request may outlast a finalize */
     if (st != SLEY_OK || request.opaque[0] == 0)
         return st;
     struct sley_engine *engine = engine_if_started(comm);

@@ -13,7 +13,8 @@
 
 /* Tile n passes through buffer n % buffers. */
 struct sley_walk {
-    const struct sley_region *region;
+    const sley_window *window; /* either handle may have been destroyed since */
+    sley_comm *comm;
     enum sley_move_kind kind;
     int peer;
     struct sley_engine *engine; /* null if the caller moves the tiles */
@@ -81,12 +82,12 @@ static void start_next(sley_walk *walk)
     sley_tensor part = part_under(&tile, &walk->remote);
     bool get = walk->kind == SLEY_MOVE_GET;
     struct sley_move move;
-    sley_move_describe(&move, walk->region, walk->kind, get ? &tile.view : &part,
+    sley_move_describe(&move, &walk->window->region, walk->kind, get ? &tile.view : &part,
                        get ? &part : &tile.view, walk->peer);
     if (walk->engine) {
         walk->request[tile.number % walk->buffers] = sley_engine_submit(walk->engine, &move);
     } else if (sley_move_run(&move) != SLEY_OK) {
-        sley_comm_fail_here(walk->region->comm);
+        sley_comm_fail_here(walk->comm);
         walk->failed = true;
     }
 }
@@ -104,13 +105,13 @@ static void fetch(sley_walk *walk, int64_t end)
 static void await_buffer(sley_walk *walk, int64_t buffer)
 {
     if (walk->engine &&
-        sley_request_wait(walk->region->comm, walk->request[buffer], SLEY_TIMEOUT_NEVER) != SLEY_OK)
+        sley_request_wait(walk->comm, walk->request[buffer], SLEY_TIMEOUT_NEVER) != SLEY_OK)
         walk->failed = true;
 }
 
 bool sley_walk_next(sley_walk *walk, sley_tile *tile)
 {
-    if (!walk || !tile || walk->failed)
+    if (!walk || !tile || walk->failed || sley_window_check(walk->window) != SLEY_OK)
         return false;
     if (walk->kind == SLEY_MOVE_GET)
         fetch(walk, walk->taken + 1);
@@ -131,7 +132,8 @@ static sley_status finish(sley_walk *walk)
 {
     for (int i = 0; i < walk->buffers; i++)
         await_buffer(walk, i);
-    return walk->failed ? sley_comm_status(walk->region->comm) : SLEY_OK;
+    sley_status st = sley_window_check(walk->window);
+    return st == SLEY_OK && walk->failed ? sley_comm_status(walk->comm) : st;
 }
 
 static sley_status check_tile(const sley_tensor *tile, const char *name, const sley_tensor *remote)
@@ -194,7 +196,8 @@ static sley_status prepare(sley_walk *walk, const sley_window *window, enum sley
         return st;
     sley_tensor matrix = last_matrix(remote);
     sley_tensor tile = last_matrix(ping);
-    *walk = (sley_walk){.region = &window->region,
+    *walk = (sley_walk){.window = window,
+                        .comm = window->region.comm,
                         .kind = kind,
                         .peer = peer,
                         .remote = *remote,
@@ -204,7 +207,7 @@ static sley_status prepare(sley_walk *walk, const sley_window *window, enum sley
                         .down = sley_div_up(matrix.shape[0], tile.shape[0])};
     walk->count = walk->across * walk->down * sley_tensor_count(remote, remote->ndim - 2);
 
-    sley_tensor there = sley_move_remote_view(walk->region, remote, peer);
+    sley_tensor there = sley_move_remote_view(&window->region, remote, peer);
     st = check_apart(walk, &there, "the remote tensor");
     if (st == SLEY_OK && pong)
         st = check_pong(&walk->buffer[1], &tile);
@@ -213,7 +216,7 @@ static sley_status prepare(sley_walk *walk, const sley_window *window, enum sley
     /* With one buffer, the caller would only wait while the engine copied. */
     int64_t bytes = sley_min(tile.shape[0], matrix.shape[0]) *
                     sley_min(tile.shape[1], matrix.shape[1]) * (int64_t)sley_dtype_size(tile.dtype);
-    return sley_engine_choose(walk->region->comm, &walk->engine, mover, pong ? bytes : 0);
+    return sley_engine_choose(walk->comm, &walk->engine, mover, pong ? bytes : 0);
 }
 
 static sley_status begin(sley_walk **out, const sley_window *window, enum sley_move_kind kind,

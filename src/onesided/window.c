@@ -210,12 +210,6 @@ sley_status sley_window_check_span(const sley_window *window, struct sley_span s
         sley_window_offset(window, span.low), sley_window_offset(window, span.high), window->bytes);
 }
 
-sley_status sley_window_fail_rank(const sley_window *window, int rank, const char *name)
-{
-    return sley_fail(SLEY_EINVAL, "%s is %d, but the ranks are 0 to %d", name, rank,
-                     window->region.comm->size - 1);
-}
-
 struct queued {
     sley_window *window;
     sley_window_fn *fn;

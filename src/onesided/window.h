@@ -46,7 +46,12 @@ static inline bool sley_window_has_rank(const sley_window *window, int rank)
 }
 
 /* SLEY_EINVAL for a rank that the window does not have. */
-sley_status sley_window_fail_rank(const sley_window *window, int rank, const char *name);
+static inline sley_status sley_window_fail_rank(const sley_window *window, int rank,
+                                                const char *name)
+{
+    return sley_fail(SLEY_EINVAL, "%s is %d, but the ranks are 0 to %d", name, rank,
+                     window->region.comm->size - 1);
+}
 
 typedef sley_status sley_window_fn(sley_window *window, void *payload);
 

@@ -5,3 +5,13 @@ foreach(name gate refusals requests signals tiles transfers)
 endforeach()
 sley_test(onesided_processes processes.c views.c)
 sley_test_again(onesided_processes_delayed onesided_processes ENV SLEY_TRANSPORT=test)
+
+# The benchmarks check every form's result before they time it.
+if(SLEY_BUILD_TOOLS)
+  foreach(name get put signal)
+    add_test(NAME onesided_bench_${name}
+             COMMAND sley_command bench ${name} --min 524288 --max 524288 --time 0 --json)
+    set_tests_properties(onesided_bench_${name} PROPERTIES LABELS plain TIMEOUT 600
+                         PASS_REGULAR_EXPRESSION "\"form\": \"pingpong\",[ \n]*\"bytes\": 524288")
+  endforeach()
+endif()

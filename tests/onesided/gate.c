@@ -35,7 +35,7 @@ static void swap_notes(int thread, void *arg)
         sley_tensor src = sley_vector(&round, SLEY_I64, 1);
         CHECK_OK(sley_put(m->window, &dst, &src, 0, NULL));
         CHECK_OK(sley_gate_pass(m->gate, SLEY_TIMEOUT_DEFAULT));
-        int64_t seen[RANKS][RANKS];
+        int64_t seen[RANKS][RANKS] = {0};
         dst = sley_matrix(seen, SLEY_I64, RANKS, RANKS);
         src = sley_matrix(notes, SLEY_I64, RANKS, RANKS);
         CHECK_OK(sley_get(m->window, &dst, &src, 0, NULL));

@@ -176,6 +176,30 @@ static void requests_outlive_their_communicator(void **state)
     }
 }
 
+static void walks_and_gates_outlive_their_window(void **state)
+{
+    (void)state;
+    sley_comm *comm = NULL;
+    CHECK_OK(sley_comm_init_all(&comm, 1, NULL));
+    struct rig rig = rig_open(comm);
+    sley_tensor src = sley_vector(rig.own, SLEY_U8, BIG);
+    sley_tensor ping = sley_vector(rig.local, SLEY_U8, BIG / 4);
+    sley_tensor pong = sley_vector(rig.local + BIG / 4, SLEY_U8, BIG / 4);
+    sley_walk *walk = NULL;
+    sley_gate *gate = NULL;
+    sley_tile tile;
+    CHECK_OK(sley_gate_create(&gate, rig.window, (int64_t *)rig.own, 1));
+    CHECK_OK(sley_walk_get(&walk, rig.window, &ping, &pong, &src, 0, SLEY_MOVER_ENGINE));
+    CHECK(sley_walk_next(walk, &tile));
+    sley_comm_destroy(comm);
+    CHECK(!sley_walk_next(walk, &tile));
+    CHECK_FAILS(sley_walk_end(walk), SLEY_EINVAL, "destroyed");
+    CHECK_FAILS(sley_gate_pass(gate, 0), SLEY_EINVAL, "destroyed");
+    CHECK_FAILS(sley_get(rig.window, &src, &src, 0, NULL), SLEY_EINVAL, "destroyed");
+    sley_gate_destroy(gate);
+    rig_close(&rig);
+}
+
 static double cpu_seconds(void)
 {
     struct timespec time;
@@ -208,6 +232,7 @@ int main(void)
         cmocka_unit_test(batches_match_their_transfers),
         cmocka_unit_test(destroying_a_window_completes_its_requests),
         cmocka_unit_test(requests_outlive_their_communicator),
+        cmocka_unit_test(walks_and_gates_outlive_their_window),
         cmocka_unit_test(small_transfers_are_direct_and_an_idle_engine_sleeps),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
