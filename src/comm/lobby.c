@@ -237,13 +237,17 @@ sley_status sley_lobby_join(sley_comm *comm, const struct sley_config *config,
         return sley_lobby_join_all(&comm, config);
     struct lobby lobby = {
         .comm = comm, .lookout = lookout, .since_ns = sley_now_ns(), .next_probe = comm->rank};
-    struct sley_visitor visitor = {job,
-                                   {comm->rank, comm->size, getpid(), config->transport},
-                                   comm->timeout_us,
-                                   watch_outside,
-                                   &lobby};
+    struct sley_visitor visitor = {.job = job,
+                                   .hello = {comm->rank, comm->size, getpid(), config->transport},
+                                   .timeout_us = comm->timeout_us,
+                                   .poll = watch_outside,
+                                   .arg = &lobby};
     int socket = -1;
     sley_status st = sley_rendezvous_arrive(&socket, &comm->segment, &visitor);
+    for (int r = 0; lookout && visitor.usher_pid != 0 && r < comm->size; r++) {
+        if (r != comm->rank && lookout->pid_of(lookout->arg, r) == visitor.usher_pid)
+            sley_rankset_add(&sley_error_last()->ranks, r);
+    }
     if (st == SLEY_OK)
         st = comm->segment ? be_guest(&lobby, config, socket)
                            : be_usher(&lobby, config, job, socket);

@@ -7,6 +7,7 @@
 /* News from outside, such as a parent's of its members. A failure ends start-up. */
 struct sley_lookout {
     sley_status (*poll)(void *arg);
+    int (*pid_of)(void *arg, int rank);
     void *arg;
 };
 

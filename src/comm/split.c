@@ -49,6 +49,8 @@ static sley_status watch_parent(void *arg)
 {
     struct split *split = arg;
     sley_comm *parent = split->call.comm;
+    /* Ranks of other colours, already in their next call, must not blame this one for the wait. */
+    atomic_store(&sley_comm_member(parent, parent->rank)->flight.polled_ns, sley_now_ns());
     sley_status st = sley_control_status(parent->control);
     for (int i = 0; st == SLEY_OK && i < sley_min(split->size, SLEY_MEMBERS_PER_POLL); i++) {
         split->next_probe = (split->next_probe + 1) % split->size;
@@ -56,6 +58,12 @@ static sley_status watch_parent(void *arg)
             st = sley_control_fail(parent->control, parent->rank);
     }
     return st;
+}
+
+static int pid_of(void *arg, int rank)
+{
+    const struct split *split = arg;
+    return sley_comm_member(split->call.comm, split->members[rank])->pid;
 }
 
 /* Make the child's failure, which is the last error, the parent's, in the parent's ranks. */
@@ -93,7 +101,8 @@ static sley_status make_child(sley_comm **child, struct split *split)
         return st;
     struct sley_job job = sley_job_derive(&split->call.comm->control->job, split->call.number,
                                           (uint64_t)split->color);
-    st = sley_lobby_join(*child, &split->config, &job, &(struct sley_lookout){watch_parent, split});
+    st = sley_lobby_join(*child, &split->config, &job,
+                         &(struct sley_lookout){watch_parent, pid_of, split});
     return st == SLEY_OK ? SLEY_OK : fail_parent(split);
 }
 

@@ -172,26 +172,27 @@ static bool arrived(void *arg)
     return arrival->socket >= 0 && take_reply(arrival);
 }
 
-static sley_status fail_unanswered(int connection)
+static sley_status fail_unanswered(struct sley_visitor *visitor, int connection)
 {
     struct ucred usher = {0};
     if (getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &usher, &(socklen_t){sizeof usher}) != 0)
         return sley_fail(SLEY_ETIMEDOUT, "start-up timed out: another process holds the job's "
                                          "socket, and lets no rank in");
+    visitor->usher_pid = usher.pid;
     return sley_fail(SLEY_ETIMEDOUT,
                      "start-up timed out: the rank that came first (pid %d) does not answer",
-                     (int)usher.pid);
+                     visitor->usher_pid);
 }
 
 sley_status sley_rendezvous_arrive(int *socket, struct sley_segment **segment,
-                                   const struct sley_visitor *visitor)
+                                   struct sley_visitor *visitor)
 {
     struct arrival arrival = {.visitor = visitor, .socket = -1, .segment_fd = -1};
     sley_status st = sley_wait(&(struct sley_wait){.ready = arrived,
                                                    .arg = &arrival,
                                                    .patience = SLEY_WAIT_SLEEP,
                                                    .timeout_us = visitor->timeout_us});
-    st = st == SLEY_OK ? arrival.status : fail_unanswered(arrival.socket);
+    st = st == SLEY_OK ? arrival.status : fail_unanswered(visitor, arrival.socket);
     *segment = NULL;
     if (st == SLEY_OK && arrival.segment_fd >= 0)
         st = sley_segment_adopt(segment, arrival.segment_fd);

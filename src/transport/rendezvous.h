@@ -20,12 +20,13 @@ struct sley_visitor {
     int64_t timeout_us;
     sley_status (*poll)(void *arg); /* called every few milliseconds; a failure ends the visit */
     void *arg;
+    int usher_pid; /* set on a timeout: of the process that did not answer, or 0 */
 };
 
 /* Come to the meeting place. The usher gets the listening socket and a null segment. Any other
  * rank gets the segment and its connection. SLEY_ETIMEDOUT comes with a message. */
 sley_status sley_rendezvous_arrive(int *socket, struct sley_segment **segment,
-                                   const struct sley_visitor *visitor);
+                                   struct sley_visitor *visitor);
 
 /* Close a connection once the rank has settled in. If `st` says that it could not, the usher is
  * sent the last error. */

@@ -105,14 +105,21 @@ static void a_split_is_stamped_like_any_collective(void **state)
     run_threads(2, OPTIONS(.threads = 1), split_badly, &(bool){false});
 }
 
-/* Rank 3 is killed by a timer, at some point of an endless row of splits. */
-static void split_until_a_death(sley_comm *comm, void *arg)
+#define STOPS 3 /* rounds in which the rank stops; in the later ones it dies */
+
+/* A timer signals rank 3 at some point of an endless row of splits. */
+static void split_until_a_mishap(int rank, void *arg)
 {
-    int rank = sley_comm_rank(comm);
+    struct scene *scene = arg;
+    bool dies = scene->variant >= STOPS;
+    sley_comm *comm = NULL;
+    CHECK_OK(
+        sley_comm_init(&comm, scene->ids, rank, 4, OPTIONS(.timeout_us = SECONDS(dies ? 60 : 1))));
     if (rank == 3) {
         timer_t timer;
-        struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
-        struct itimerspec when = {.it_value.tv_nsec = 1 + *(int *)arg * 137000};
+        struct sigevent event = {.sigev_notify = SIGEV_SIGNAL,
+                                 .sigev_signo = dies ? SIGKILL : SIGSTOP};
+        struct itimerspec when = {.it_value.tv_nsec = 1000000 + scene->variant * 137000};
         CHECK(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0 &&
               timer_settime(timer, 0, &when, NULL) == 0);
     }
@@ -122,15 +129,15 @@ static void split_until_a_death(sley_comm *comm, void *arg)
         st = sley_comm_split(&child, comm, rank > 0, -rank, NULL);
         sley_comm_destroy(child);
     }
-    CHECK_FAILS(st, SLEY_EPEER, "died");
-    CHECK(error_blames(1, 3));
+    CHECK(st == (dies ? SLEY_EPEER : SLEY_ETIMEDOUT) && error_blames(1, 3));
+    CHECK(!dies || error_has("died"));
 }
 
-static void a_death_at_any_step_is_named_in_the_parents_ranks(void **state)
+static void a_death_or_stall_at_any_step_is_named_in_the_parents_ranks(void **state)
 {
     (void)state;
-    for (int round = 0; round < 30; round++)
-        run_processes(4, NULL, split_until_a_death, &round);
+    for (int round = 0; round < STOPS + 30; round++)
+        play(4, split_until_a_mishap, round);
 }
 
 static void split_short_of_memory(sley_comm *comm, void *arg)
@@ -327,7 +334,7 @@ int main(int argc, char **argv)
     };
     const struct CMUnitTest processes[] = {
         cmocka_unit_test(so_are_process_ranks),
-        cmocka_unit_test(a_death_at_any_step_is_named_in_the_parents_ranks),
+        cmocka_unit_test(a_death_or_stall_at_any_step_is_named_in_the_parents_ranks),
         cmocka_unit_test(a_child_that_cannot_start_fails_the_split),
         cmocka_unit_test(a_sharing_child_adds_no_thread_and_outlives_its_parent),
         cmocka_unit_test(queries_agree_and_children_inherit),

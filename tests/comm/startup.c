@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -180,6 +181,29 @@ static void a_killed_rank_is_named(void **state)
     play(2, be_killed_in_the_lobby, 1);
 }
 
+static void come_to_a_stopped_rank(int rank, void *arg)
+{
+    struct scene *scene = arg;
+    if (rank == 0) {
+        scene->pids[0] = getpid();
+        be_first(scene, 0, 3);
+        AWAIT(count_threads("sley-keeper") == 1); /* by now it listens */
+        raise(SIGSTOP);
+    }
+    char text[64];
+    AWAIT(scene->stage == 1);
+    snprintf(text, sizeof text, "/proc/%d/status", scene->pids[0]);
+    AWAIT(count_lines(text, "(stopped)") > 0);
+    snprintf(text, sizeof text, "(pid %d) does not answer", scene->pids[0]);
+    CHECK_FAILS(fail_to_join(scene, 1, 3, 0.1), SLEY_ETIMEDOUT, text);
+}
+
+static void a_first_rank_that_has_stopped_is_named_by_pid(void **state)
+{
+    (void)state;
+    play(2, come_to_a_stopped_rank, 0);
+}
+
 static int connect_to_own_job(const sley_unique_id *id)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
@@ -309,6 +333,7 @@ int main(void)
         cmocka_unit_test(a_late_rank_is_named_and_all_may_try_again),
         cmocka_unit_test(ranks_that_disagree_are_all_told),
         cmocka_unit_test(a_killed_rank_is_named),
+        cmocka_unit_test(a_first_rank_that_has_stopped_is_named_by_pid),
         cmocka_unit_test(strays_neither_stall_nor_join),
         cmocka_unit_test(bad_input_is_refused_by_name),
         cmocka_unit_test(nothing_is_left_after_kill),
