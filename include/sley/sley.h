@@ -16,7 +16,9 @@
 #include <sley/comm_info.h>
 #include <sley/core.h>
 #include <sley/gmm.h>
+#include <sley/group.h>
 #include <sley/info.h>
+#include <sley/message.h>
 #include <sley/signal.h>
 #include <sley/stream.h>
 #include <sley/tensor.h>

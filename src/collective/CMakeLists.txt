@@ -3,8 +3,10 @@ sley_objects(sley_collective
     alltoall.c
     barrier.c
     channels.c
+    courier.c
     flow.c
     flow_check.c
+    message.c
     op.c
     reduce.c
     reduce_scatter.c

@@ -7,8 +7,7 @@
 
 #include <string.h>
 
-sley_status sley_request_elements(struct sley_request *request, int64_t *bytes, size_t count,
-                                  sley_dtype dtype, int blocks)
+sley_status sley_count_bytes(int64_t *bytes, size_t count, sley_dtype dtype, int blocks)
 {
     size_t size = sley_dtype_size(dtype);
     if (size == 0)
@@ -16,10 +15,16 @@ sley_status sley_request_elements(struct sley_request *request, int64_t *bytes, 
     size_t total = 0;
     if (__builtin_mul_overflow(count, size * blocks, &total) || total > SLEY_MAX_EXTENT)
         return sley_fail(SLEY_EINVAL, "count is %zu, which is past the limit of 2^56 bytes", count);
-    request->stamp.count = count;
-    request->stamp.dtype = dtype;
     *bytes = (int64_t)(count * size);
     return SLEY_OK;
+}
+
+sley_status sley_request_elements(struct sley_request *request, int64_t *bytes, size_t count,
+                                  sley_dtype dtype, int blocks)
+{
+    request->stamp.count = count;
+    request->stamp.dtype = dtype;
+    return sley_count_bytes(bytes, count, dtype, blocks);
 }
 
 sley_status sley_request_op(struct sley_request *request, sley_comm *comm, sley_op op)
@@ -57,7 +62,8 @@ sley_status sley_request_show(const struct sley_call *call, const void **shown, 
 }
 
 /* Whichever rank reduces an element needs the factors of all. */
-static __attribute__((noinline)) sley_status run_with_factors(const struct sley_call *call, struct sley_request *request)
+static __attribute__((noinline)) sley_status run_with_factors(const struct sley_call *call,
+                                                              struct sley_request *request)
 {
     const void *shown[SLEY_MAX_RANKS];
     union sley_scalar factors[SLEY_MAX_RANKS];
@@ -78,7 +84,8 @@ sley_status sley_request_run(sley_comm *comm, struct sley_request *request, bool
     sley_status st = sley_call_begin(&call, comm, &request->stamp, cancelled);
     if (st != SLEY_OK)
         return st;
-    st = request->stamp.op == SLEY_OP_PREMUL_SUM ? run_with_factors(&call, request) : request->run(&call, request);
+    st = request->stamp.op == SLEY_OP_PREMUL_SUM ? run_with_factors(&call, request)
+                                                 : request->run(&call, request);
     return sley_call_end(&call, st);
 }
 

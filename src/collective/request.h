@@ -18,8 +18,10 @@ struct sley_request {
     struct sley_recipe recipe;
 };
 
-/* Accept `count` elements, of which a buffer holds up to `blocks` lots, and give one lot's bytes.
- */
+/* Check `count` elements, of which a buffer holds up to `blocks` lots, and give one lot's bytes. */
+sley_status sley_count_bytes(int64_t *bytes, size_t count, sley_dtype dtype, int blocks);
+
+/* The same, for a request's elements. */
 sley_status sley_request_elements(struct sley_request *request, int64_t *bytes, size_t count,
                                   sley_dtype dtype, int blocks);
 
@@ -28,7 +30,8 @@ sley_status sley_request_op(struct sley_request *request, sley_comm *comm, sley_
 
 sley_status sley_request_root(struct sley_request *request, const sley_comm *comm, int root);
 
-/* Run the request now, in its turn and in the default floating-point mode, from its stamp to its end. */
+/* Run the request now, in its turn and in the default floating-point mode, from its stamp to its
+ * end. */
 sley_status sley_request_run(sley_comm *comm, struct sley_request *request, bool cancelled);
 
 /* Run the request, which with its arguments takes `bytes`, in its turn. If its checks came to a
@@ -52,7 +55,8 @@ static inline struct sley_reduction sley_request_reduction(const struct sley_req
                                    .op = request->stamp.op,
                                    .sources = comm->size,
                                    .src = src,
-                                   .count = count, .recipe = &request->recipe};
+                                   .count = count,
+                                   .recipe = &request->recipe};
 }
 
 #endif

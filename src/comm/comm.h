@@ -26,6 +26,7 @@ enum sley_part_id {
     SLEY_PART_TEAM,
     SLEY_PART_WORKSPACE,
     SLEY_PART_ENGINE,
+    SLEY_PART_WORKER,
     SLEY_PART_COUNT
 };
 

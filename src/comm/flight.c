@@ -111,6 +111,9 @@ static void describe_elements(char *text, size_t size, const struct sley_stamp *
     sley_append(text, size, "%s", sley_dtype_name(stamp->dtype));
     if (members & HAS_COUNTS)
         sley_append(text, size, " in all, hash of the counts %08" PRIx32, (uint32_t)stamp->detail);
+    if (stamp->groups != 0)
+        sley_append(text, size, " merged from %" PRIu32 " calls, hash of the counts %08" PRIx32,
+                    stamp->groups, (uint32_t)stamp->detail);
     if (members & HAS_OP)
         sley_append(text, size, ", %s", sley_op_name(stamp->op));
     if (members & HAS_ROOT)

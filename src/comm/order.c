@@ -1,6 +1,7 @@
 #include "comm/order.h"
 
 #include "comm/call.h"
+#include "comm/group.h"
 #include "stream/submit.h"
 
 #include <string.h>
@@ -8,7 +9,7 @@
 struct ticket {
     sley_comm *comm;
     sley_comm_fn *fn;
-    uint64_t number;
+    struct sley_turn turn;
     max_align_t payload[];
 };
 
@@ -20,16 +21,16 @@ void sley_order_init(struct sley_order *order)
     pthread_mutex_init(&order->handover, NULL);
 }
 
-static void await_turn(sley_comm *comm, uint64_t number)
+static void await_turn(struct sley_order *order, uint64_t number)
 {
-    sley_wait_counter(&comm->order->completed, number, &comm->order->bell, SLEY_WAIT_YIELD);
+    sley_wait_counter(&order->completed, number, &order->bell, SLEY_WAIT_YIELD);
 }
 
 void sley_order_drain(sley_comm *comm)
 {
     uint64_t issued = atomic_load(&comm->order->issued);
     if (atomic_load(&comm->order->completed) < issued && holder_of != comm->order)
-        await_turn(comm, issued);
+        await_turn(comm->order, issued);
 }
 
 bool sley_order_holds_turn(const sley_comm *comm)
@@ -44,27 +45,60 @@ void sley_order_close(struct sley_order *order)
     pthread_mutex_destroy(&order->handover);
 }
 
-static sley_status run_ticket(void *payload, bool cancelled)
+static struct sley_turn next_turn(struct sley_order *order)
 {
-    struct ticket *ticket = payload;
-    sley_comm *comm = ticket->comm;
-    await_turn(comm, ticket->number);
-    struct sley_order *order = comm->order; /* the handle may go once the ticket is complete */
-    struct sley_order *outer = holder_of;
-    holder_of = order;
-    sley_status st = ticket->fn(comm, ticket->payload, cancelled);
-    holder_of = outer;
+    return (struct sley_turn){order, .number = atomic_fetch_add(&order->issued, 1)};
+}
 
+struct sley_turn sley_turn_take(sley_comm *comm)
+{
+    return holder_of == comm->order ? (struct sley_turn){comm->order, .borrowed = true}
+                                    : next_turn(comm->order);
+}
+
+void sley_turn_await(const struct sley_turn *turn)
+{
+    await_turn(turn->order, turn->number);
+}
+
+void sley_turn_enter(struct sley_turn *turn)
+{
+    sley_turn_await(turn);
+    turn->outer = holder_of;
+    holder_of = turn->order;
+}
+
+void sley_turn_leave(const struct sley_turn *turn)
+{
+    holder_of = turn->outer;
+}
+
+void sley_turn_finish(const struct sley_turn *turn)
+{
+    if (turn->borrowed)
+        return;
+    struct sley_order *order = turn->order;
     pthread_mutex_lock(&order->handover);
     atomic_fetch_add(&order->completed, 1);
     sley_bell_ring(&order->bell);
     pthread_mutex_unlock(&order->handover);
+}
+
+static sley_status run_ticket(void *payload, bool cancelled)
+{
+    struct ticket *ticket = payload;
+    sley_turn_enter(&ticket->turn);
+    sley_status st = ticket->fn(ticket->comm, ticket->payload, cancelled);
+    sley_turn_leave(&ticket->turn);
+    sley_turn_finish(&ticket->turn);
     return st;
 }
 
 sley_status sley_order_reserve(sley_comm *comm, sley_stream *stream, sley_comm_fn *fn, size_t bytes,
                                void **payload)
 {
+    if (sley_group_is_open())
+        return sley_group_add(comm, stream, fn, bytes, payload);
     void *storage = NULL;
     sley_status st =
         sley_stream_reserve(stream, run_ticket, sizeof(struct ticket) + bytes, &storage);
@@ -73,15 +107,21 @@ sley_status sley_order_reserve(sley_comm *comm, sley_stream *stream, sley_comm_f
     struct ticket *ticket = storage;
     ticket->comm = comm;
     ticket->fn = fn;
-    ticket->number = atomic_fetch_add(&comm->order->issued, 1);
+    ticket->turn = next_turn(comm->order);
     *payload = ticket->payload;
     return SLEY_OK;
+}
+
+void sley_order_commit(sley_stream *stream)
+{
+    if (!sley_group_is_open())
+        sley_stream_commit(stream);
 }
 
 sley_status sley_order_submit(sley_comm *comm, sley_stream *stream, sley_comm_fn *fn, void *payload,
                               size_t bytes)
 {
-    if (!stream) {
+    if (!stream && !sley_group_is_open()) {
         sley_order_drain(comm);
         return fn(comm, payload, false);
     }
@@ -90,7 +130,7 @@ sley_status sley_order_submit(sley_comm *comm, sley_stream *stream, sley_comm_fn
     if (st != SLEY_OK)
         return st;
     memcpy(copy, payload, bytes);
-    sley_stream_commit(stream);
+    sley_order_commit(stream);
     return SLEY_OK;
 }
 

@@ -4,6 +4,7 @@
 #include "base/options.h"
 #include "base/tensor.h"
 #include "comm/buffers.h"
+#include "comm/group.h"
 #include "stream/submit.h"
 
 #include <inttypes.h>
@@ -222,7 +223,7 @@ static sley_status enqueue(sley_gmm_plan *plan, const sley_gmm_args *args, sley_
     queued->args.y = memcpy(queued->views + args->x_count, args->y, y_bytes);
     if (args->rows)
         queued->args.rows = memcpy(&queued->rows, args->rows, sizeof queued->rows);
-    sley_stream_commit(stream);
+    sley_order_commit(stream);
     return SLEY_OK;
 }
 
@@ -243,7 +244,7 @@ sley_status sley_gmm_run(sley_gmm_plan *plan, const sley_gmm_args *given, sley_s
     if (st != SLEY_OK)
         return plan->collective ? sley_order_refuse(plan->comm, stream, SLEY_CALL_GMM_ALLREDUCE)
                                 : st;
-    if (stream)
+    if (stream || sley_group_is_open())
         return enqueue(plan, &args, stream);
     sley_order_drain(plan->comm);
     return execute(plan, &args, false);

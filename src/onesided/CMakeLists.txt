@@ -3,7 +3,7 @@ sley_objects(sley_onesided
     condition.c
     copy.c
     engine.c
-    exchange.c
+    exchange.c mail.c
     gate.c
     move.c
     ready.c

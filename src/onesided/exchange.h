@@ -53,7 +53,7 @@ struct sley_step {
     int64_t share;
 };
 
-/* Where the exchange's staging ends in the segment, and windows may begin. */
+/* Where the exchange's staging ends in the segment. */
 int64_t sley_exchange_end(const sley_comm *comm);
 
 /* The rank's exchange. With `bulk`, it is also ready for steps that are not in line. Peers take no

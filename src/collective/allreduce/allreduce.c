@@ -1,4 +1,4 @@
-#include "collective/allreduce/run.h"
+#include "collective/allreduce/merge.h"
 
 #include "base/fpmode.h"
 #include "base/tensor.h"
@@ -38,7 +38,7 @@ static sley_status plan_and_run(sley_comm *comm, struct sley_allreduce *job, boo
     return sley_request_run(comm, &job->request, cancelled);
 }
 
-static sley_status run_allreduce(sley_comm *comm, void *job, bool cancelled)
+sley_status sley_allreduce_run(sley_comm *comm, void *job, bool cancelled)
 {
     sley_fpmode mode = sley_fpmode_enter();
     sley_status st = plan_and_run(comm, job, cancelled);
@@ -76,5 +76,7 @@ sley_status sley_allreduce(sley_comm *comm, void *dst, const void *src, size_t c
                                  .op = op};
     if (check_job(comm, &job) != SLEY_OK)
         return sley_order_refuse(comm, stream, SLEY_CALL_ALLREDUCE);
-    return sley_order_submit(comm, stream, run_allreduce, &job, sizeof job);
+    if (sley_group_is_open() && sley_allreduce_merges(&job))
+        return sley_group_add_to_batch(comm, stream, &sley_allreduce_merger, &job, sizeof job);
+    return sley_order_submit(comm, stream, sley_allreduce_run, &job, sizeof job);
 }

@@ -1,0 +1,332 @@
+#include "collective/courier.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MOST_EARLY_MIB 64
+
+static void courier_destroy(struct sley_part *part)
+{
+    struct sley_courier *courier = (struct sley_courier *)part;
+    for (int peer = 0; peer < courier->mail.region.comm->size; peer++) {
+        for (struct sley_early *early = courier->links[peer].early, *next; early; early = next) {
+            next = early->next;
+            free(early);
+        }
+    }
+    sley_mail_close(&courier->mail);
+}
+
+static sley_status courier_create(struct sley_part **part, sley_comm *comm)
+{
+    struct sley_mail mail = {0};
+    sley_status st = sley_mail_open(&mail, comm);
+    if (st != SLEY_OK)
+        return st;
+    struct sley_courier *courier = sley_part_alloc(
+        comm, SLEY_PART_MAIL, sizeof *courier + comm->size * sizeof(struct sley_link), "messages");
+    if (!courier) {
+        sley_mail_close(&mail);
+        return SLEY_ENOMEM;
+    }
+    courier->part.destroy = courier_destroy;
+    courier->mail = mail;
+    *part = &courier->part;
+    return SLEY_OK;
+}
+
+sley_status sley_courier_get(sley_comm *comm, struct sley_courier **courier)
+{
+    struct sley_part *part = NULL;
+    sley_status st = sley_comm_part(comm, &part, SLEY_PART_MAIL, courier_create);
+    *courier = (struct sley_courier *)part;
+    return st;
+}
+
+static void append(struct sley_message_list *list, struct sley_message *message)
+{
+    message->next = NULL;
+    *(list->first ? &list->last->next : &list->first) = message;
+    list->last = message;
+}
+
+/* A message in a list, or none. */
+struct found {
+    struct sley_message_list *list;
+    struct sley_message *before, *message;
+};
+
+static struct found first_of(struct sley_message_list *list)
+{
+    return (struct found){list, NULL, list->first};
+}
+
+static struct found after(struct found found)
+{
+    return (struct found){found.list, found.message, found.message->next};
+}
+
+static struct sley_message *take_out(struct found found)
+{
+    *(found.before ? &found.before->next : &found.list->first) = found.message->next;
+    if (found.list->last == found.message)
+        found.list->last = found.before;
+    return found.message;
+}
+
+static struct found find_tag(struct sley_message_list *list, int tag)
+{
+    struct found found = first_of(list);
+    while (found.message && found.message->tag != tag)
+        found = after(found);
+    return found;
+}
+
+static void activate(struct sley_courier *courier, int peer)
+{
+    if (!courier->links[peer].active)
+        courier->active[courier->active_count++] = (uint16_t)peer;
+    courier->links[peer].active = true;
+}
+
+static sley_status fail_differ(const struct sley_courier *courier,
+                               const struct sley_message *message, const struct sley_letter *letter)
+{
+    sley_comm *comm = courier->mail.region.comm;
+    sley_fail(SLEY_EMISMATCH,
+              "rank %d sent %" PRId64 " x %s with tag %d, but rank %d expects %" PRId64 " x %s",
+              message->peer, letter->total / (int64_t)sley_dtype_size(letter->dtype),
+              sley_dtype_name(letter->dtype), message->tag, comm->rank,
+              message->bytes / (int64_t)sley_dtype_size(message->dtype),
+              sley_dtype_name(message->dtype));
+    sley_rankset_add(&sley_error_last()->ranks, message->peer);
+    sley_rankset_add(&sley_error_last()->ranks, comm->rank);
+    return sley_control_fail(comm->control, comm->rank);
+}
+
+static void absorb(struct sley_courier *courier, struct sley_message *message,
+                   const struct sley_letter *letter, const void *data)
+{
+    if (letter->bytes > 0)
+        memcpy(message->data + message->done, data, letter->bytes);
+    message->done += letter->bytes;
+    if (message->done < message->bytes)
+        return;
+    courier->unfinished--;
+    if (message->sender)
+        *message->sender = message->peer;
+}
+
+/* A receive meets the opening letter `number` of `peer`. */
+static sley_status match(struct sley_courier *courier, struct sley_message *message, int peer,
+                         uint64_t number, const struct sley_letter *letter, const void *data)
+{
+    message->peer = peer;
+    message->letter = number;
+    if (letter->total != message->bytes || letter->dtype != message->dtype)
+        return fail_differ(courier, message, letter);
+    sley_status st = SLEY_OK;
+    if (letter->bytes < letter->total) {
+        struct sley_link *link = &courier->links[peer];
+        if (!link->matched.first)
+            st = sley_mail_ask(&courier->mail, peer, number);
+        append(&link->matched, message);
+        activate(courier, peer);
+    }
+    absorb(courier, message, letter, data);
+    return st;
+}
+
+static int64_t early_size(const struct sley_letter *letter)
+{
+    return (int64_t)sizeof(struct sley_early) + letter->bytes;
+}
+
+static sley_status put_aside(struct sley_courier *courier, int peer,
+                             const struct sley_letter *letter, const void *data)
+{
+    struct sley_link *link = &courier->links[peer];
+    if (courier->early_bytes + early_size(letter) > MOST_EARLY_MIB << 20)
+        return sley_fail(SLEY_ENOMEM,
+                         "messages that no receive has asked for exceed the limit of %d MiB; the "
+                         "latest is from rank %d, with tag %d",
+                         MOST_EARLY_MIB, peer, letter->tag);
+    struct sley_early *early = malloc(early_size(letter));
+    if (!early)
+        return sley_fail(SLEY_ENOMEM, "cannot allocate %" PRId64 " bytes for a message",
+                         early_size(letter));
+    courier->early_bytes += early_size(letter);
+    *early = (struct sley_early){.number = link->box.taken + 1, .letter = *letter};
+    memcpy(early->data, data, letter->bytes);
+    *(link->early ? &link->last_early->next : &link->early) = early;
+    link->last_early = early;
+    return SLEY_OK;
+}
+
+/* Take out the oldest letter with `tag` that was put aside, if there is one. */
+static struct sley_early *take_early(struct sley_link *link, int tag)
+{
+    struct sley_early *before = NULL;
+    struct sley_early *early = link->early;
+    for (; early && early->letter.tag != tag; early = early->next)
+        before = early;
+    if (!early)
+        return NULL;
+    *(before ? &before->next : &link->early) = early->next;
+    if (early == link->last_early)
+        link->last_early = before;
+    return early;
+}
+
+static sley_status add_receive(struct sley_courier *courier, struct sley_message *message)
+{
+    int size = courier->mail.region.comm->size;
+    bool any = message->peer == SLEY_ANY_PEER;
+    if (any)
+        courier->turn = (courier->turn + 1) % size;
+    for (int i = 0; courier->early_bytes > 0 && i < (any ? size : 1); i++) {
+        int peer = any ? (courier->turn + i) % size : message->peer;
+        struct sley_early *early = take_early(&courier->links[peer], message->tag);
+        if (!early)
+            continue;
+        sley_status st = match(courier, message, peer, early->number, &early->letter, early->data);
+        courier->early_bytes -= early_size(&early->letter);
+        free(early);
+        return st;
+    }
+    for (int i = 0; any && !courier->wanted_from_any.first && i < size; i++)
+        activate(courier, (courier->turn + i) % size);
+    if (!any)
+        activate(courier, message->peer);
+    append(any ? &courier->wanted_from_any : &courier->links[message->peer].wanted, message);
+    return SLEY_OK;
+}
+
+sley_status sley_courier_add(struct sley_courier *courier, struct sley_message *message)
+{
+    courier->unfinished++;
+    if (!message->sends)
+        return add_receive(courier, message);
+    struct sley_link *link = &courier->links[message->peer];
+    append(&link->unsent, message);
+    activate(courier, message->peer);
+    return sley_mail_connect(&courier->mail, &link->box, message->peer);
+}
+
+/* The send that can go on: the one that the peer has asked for, or else the next to open. */
+static struct found next_send(struct sley_courier *courier, int peer)
+{
+    struct sley_link *link = &courier->links[peer];
+    struct found found = first_of(&link->offered);
+    uint64_t asked = found.message ? sley_mail_asked(&courier->mail, peer) : 0;
+    while (found.message && found.message->letter != asked)
+        found = after(found);
+    return found.message ? found : first_of(&link->unsent);
+}
+
+static sley_status send_letter(struct sley_courier *courier, struct found found)
+{
+    struct sley_message *message = found.message;
+    struct sley_link *link = &courier->links[message->peer];
+    bool opens = found.list == &link->unsent;
+    struct sley_letter letter = {
+        .total = opens ? message->bytes : -1,
+        .tag = message->tag,
+        .bytes = (uint16_t)sley_min(message->bytes - message->done, courier->mail.letter_bytes),
+        .dtype = message->dtype};
+    sley_status st = sley_mail_send(&courier->mail, &link->box, message->peer, &letter,
+                                    opens ? message->data : message->data + message->done);
+    message->done += letter.bytes;
+    if (message->done == message->bytes) {
+        take_out(found);
+        courier->unfinished--;
+    } else if (opens) {
+        message->letter = link->box.sent;
+        append(&link->offered, take_out(found));
+    }
+    return st;
+}
+
+static sley_status read_letter(struct sley_courier *courier, int peer,
+                               const struct sley_letter *letter, const void *data)
+{
+    struct sley_link *link = &courier->links[peer];
+    if (letter->total < 0) {
+        struct sley_message *message = link->matched.first;
+        absorb(courier, message, letter, data);
+        if (message->done < message->bytes)
+            return SLEY_OK;
+        take_out(first_of(&link->matched));
+        return link->matched.first
+                   ? sley_mail_ask(&courier->mail, peer, link->matched.first->letter)
+                   : SLEY_OK;
+    }
+    struct found found = find_tag(&link->wanted, letter->tag);
+    struct found any = find_tag(&courier->wanted_from_any, letter->tag);
+    if (any.message && (!found.message || any.message->position < found.message->position))
+        found = any;
+    if (!found.message)
+        return put_aside(courier, peer, letter, data);
+    return match(courier, take_out(found), peer, link->box.taken + 1, letter, data);
+}
+
+static sley_status step_link(struct sley_courier *courier, int peer, bool *moved)
+{
+    struct sley_link *link = &courier->links[peer];
+    struct found send = next_send(courier, peer);
+    bool blocked = send.message && !sley_mail_has_room(&courier->mail, &link->box, peer);
+    sley_status st = SLEY_OK;
+    if (send.message && !blocked) {
+        *moved = true;
+        st = send_letter(courier, send);
+    }
+    /* A sender that is blocked reads too, since the peer may be blocked on it likewise. */
+    bool reads =
+        blocked || link->wanted.first || link->matched.first || courier->wanted_from_any.first;
+    const void *data = NULL;
+    const struct sley_letter *letter =
+        reads ? sley_mail_peek(&courier->mail, &link->box, peer, &data) : NULL;
+    if (st != SLEY_OK || !letter)
+        return st;
+    *moved = true;
+    st = read_letter(courier, peer, letter, data);
+    return st == SLEY_OK ? sley_mail_take(&courier->mail, &link->box, peer) : st;
+}
+
+sley_status sley_courier_step(struct sley_courier *courier, bool *moved)
+{
+    /* Callers tend to list peers in rank order, so ranks start at different places in the list. */
+    int count = courier->active_count;
+    int next = count > 1 ? (courier->mail.region.comm->rank + 1) % count : 0;
+    sley_status st = SLEY_OK;
+    for (int i = 0; st == SLEY_OK && i < count; i++) {
+        st = step_link(courier, courier->active[next], moved);
+        next = next + 1 < count ? next + 1 : 0;
+    }
+    return st;
+}
+
+const struct sley_message *sley_courier_pending(const struct sley_courier *courier, int peer)
+{
+    const struct sley_link *link = &courier->links[peer];
+    const struct sley_message *firsts[] = {link->matched.first, link->wanted.first,
+                                           link->offered.first, link->unsent.first};
+    for (size_t i = 0; i < SLEY_COUNT(firsts); i++) {
+        if (firsts[i])
+            return firsts[i];
+    }
+    return NULL;
+}
+
+void sley_courier_reset(struct sley_courier *courier)
+{
+    for (int i = 0; i < courier->active_count; i++) {
+        struct sley_link *link = &courier->links[courier->active[i]];
+        link->unsent.first = link->offered.first = link->wanted.first = link->matched.first = NULL;
+        link->active = false;
+    }
+    courier->wanted_from_any.first = NULL;
+    courier->active_count = 0;
+    courier->unfinished = 0;
+}

@@ -1,0 +1,82 @@
+/* The engine of sends and receives, which keeps any number of them moving at once.
+ *
+ * A message opens with one letter. If that does not hold it all, the rest follows when the receiver
+ * has matched it and asks, one message at a time for each pair. An opening letter that no receive
+ * wants yet is put aside, so that it does not block those behind it. */
+#ifndef SLEY_COLLECTIVE_COURIER_H
+#define SLEY_COLLECTIVE_COURIER_H
+
+#include "onesided/mail.h"
+
+#include <sley/tensor.h>
+
+#define SLEY_ANY_PEER (-1)
+
+struct sley_message {
+    bool sends;
+    char *data;
+    int64_t bytes;
+    sley_dtype dtype;
+    int peer, tag;
+    int *sender;
+
+    /* The engine's. */
+    struct sley_message *next;
+    size_t position; /* among those of the run */
+    uint64_t letter; /* the number of the one that opened it */
+    int64_t done;
+};
+
+struct sley_message_list {
+    struct sley_message *first, *last;
+};
+
+/* An opening letter that was put aside. */
+struct sley_early {
+    struct sley_early *next;
+    uint64_t number;
+    struct sley_letter letter;
+    char data[];
+};
+
+/* All that is under way with one peer. */
+struct sley_link {
+    struct sley_postbox box;
+    struct sley_message_list unsent, offered; /* sends: not yet opened; opened, and long */
+    struct sley_message_list wanted, matched; /* receives: not yet matched; matched, and long */
+    struct sley_early *early, *last_early;
+    bool active;
+};
+
+struct sley_courier {
+    struct sley_part part;
+    struct sley_mail mail;
+    int64_t early_bytes;
+    int turn; /* where the next search of all peers starts, so that none is starved */
+
+    /* Of the current run. */
+    struct sley_message_list wanted_from_any;
+    size_t unfinished;
+    int active_count;
+    uint16_t active[SLEY_MAX_RANKS];
+
+    struct sley_link links[];
+};
+
+/* The rank's courier. */
+sley_status sley_courier_get(sley_comm *comm, struct sley_courier **courier);
+
+/* Add a message to the run. */
+sley_status sley_courier_add(struct sley_courier *courier, struct sley_message *message);
+
+/* Do what can be done without waiting, a letter each way for each peer, and set `*moved` if there
+ * was anything. */
+sley_status sley_courier_step(struct sley_courier *courier, bool *moved);
+
+/* A message that is waiting for `peer`, or null. */
+const struct sley_message *sley_courier_pending(const struct sley_courier *courier, int peer);
+
+/* Forget the run, whether or not it has ended. */
+void sley_courier_reset(struct sley_courier *courier);
+
+#endif

@@ -1,0 +1,204 @@
+/* Sends and receives: their checks, their wait, and who is at fault if it cannot end. */
+#include "collective/courier.h"
+#include "collective/request.h"
+#include "comm/blame.h"
+#include "comm/buffers.h"
+#include "comm/group.h"
+
+#include <sley/message.h>
+
+#include <inttypes.h>
+
+struct run {
+    sley_comm *comm;
+    struct sley_courier *courier;
+    sley_status status; /* of the latest step */
+    int gone;           /* the peer that the poll found so */
+};
+
+static bool has_moved(void *arg)
+{
+    struct run *run = arg;
+    bool moved = false;
+    run->status = sley_courier_step(run->courier, &moved);
+    return moved;
+}
+
+/* A receive from any rank is lost when one dies, or when the last has left. */
+static int lost_sender(const sley_comm *comm)
+{
+    int left = -1;
+    bool hope = false;
+    for (int peer = 0; peer < comm->size; peer++) {
+        struct sley_member *member = sley_comm_member(comm, peer);
+        enum sley_member_state state = sley_member_probe(member);
+        if (state == SLEY_MEMBER_DEAD && !atomic_load(&member->excused))
+            return peer;
+        if (state >= SLEY_MEMBER_LEFT)
+            left = peer;
+        else if (peer != comm->rank)
+            hope = true;
+    }
+    return hope ? -1 : left;
+}
+
+static sley_status look_around(void *arg)
+{
+    struct run *run = arg;
+    const struct sley_courier *courier = run->courier;
+    sley_status st = sley_control_status(run->comm->control);
+    run->gone = courier->wanted_from_any.first ? lost_sender(run->comm) : -1;
+    for (int i = 0; run->gone < 0 && i < courier->active_count; i++) {
+        int peer = courier->active[i];
+        if (sley_courier_pending(courier, peer) &&
+            sley_member_gone(sley_comm_member(run->comm, peer)))
+            run->gone = peer;
+    }
+    return st == SLEY_OK && run->gone >= 0 ? SLEY_EPEER : st;
+}
+
+static void append_message(const sley_comm *comm, const struct sley_message *message)
+{
+    struct sley_error *error = sley_error_last();
+    sley_append(error->message, sizeof error->message,
+                " while rank %d waited to %s %" PRId64 " x %s with tag %d %s ", comm->rank,
+                message->sends ? "send" : "receive",
+                message->bytes / (int64_t)sley_dtype_size(message->dtype),
+                sley_dtype_name(message->dtype), message->tag, message->sends ? "to" : "from");
+    if (message->peer == SLEY_ANY_PEER)
+        sley_append(error->message, sizeof error->message, "any rank");
+    else
+        sley_append(error->message, sizeof error->message, "rank %d", message->peer);
+}
+
+static void blame_gone(const struct run *run)
+{
+    const struct sley_message *message = sley_courier_pending(run->courier, run->gone);
+    sley_fail_gone(run->comm->control, run->gone);
+    append_message(run->comm, message ? message : run->courier->wanted_from_any.first);
+}
+
+static void blame_stall(const struct run *run)
+{
+    const sley_comm *comm = run->comm;
+    const struct sley_message *shown = run->courier->wanted_from_any.first;
+    bool any = shown != NULL;
+    struct sley_error *error = sley_error_last();
+    sley_fail(SLEY_ETIMEDOUT, "timed out after %g s", (double)comm->timeout_us / 1e6);
+    for (int peer = comm->size - 1; peer >= 0; peer--) {
+        const struct sley_message *message = sley_courier_pending(run->courier, peer);
+        if (message || (any && peer != comm->rank))
+            sley_rankset_add(&error->ranks, peer);
+        shown = message ? message : shown;
+    }
+    if (shown)
+        append_message(comm, shown);
+    sley_append_whereabouts(error->message, sizeof error->message, comm->control, &error->ranks);
+}
+
+/* The deadline starts anew whenever anything has moved. */
+static sley_status await_all(struct run *run)
+{
+    sley_comm *comm = run->comm;
+    while (run->status == SLEY_OK && run->courier->unfinished > 0) {
+        sley_status st = sley_control_status(comm->control);
+        if (st != SLEY_OK)
+            return st;
+        st = sley_wait(&(struct sley_wait){.ready = has_moved,
+                                           .poll = look_around,
+                                           .arg = run,
+                                           .bell = &sley_comm_member(comm, comm->rank)->bell,
+                                           .patience = comm->patience,
+                                           .timeout_us = comm->timeout_us});
+        if (st == SLEY_OK)
+            continue;
+        if (st == SLEY_EPEER && run->gone >= 0)
+            blame_gone(run);
+        else
+            blame_stall(run);
+        return sley_control_fail(comm->control, comm->rank); /* an earlier failure stands */
+    }
+    return run->status;
+}
+
+static sley_status run_messages(sley_comm *comm, void *const *messages, size_t count,
+                                bool cancelled)
+{
+    sley_status st = sley_control_status(comm->control);
+    if (st != SLEY_OK)
+        return st;
+    /* The peers' messages would pair with the wrong ones from here on. */
+    if (cancelled) {
+        sley_fail(SLEY_EABORTED, "gave up a send or receive, because earlier work had failed");
+        return sley_comm_fail_here(comm);
+    }
+    struct run run = {.comm = comm, .gone = -1};
+    if (sley_courier_get(comm, &run.courier) != SLEY_OK)
+        return sley_comm_fail_here(comm);
+    for (size_t i = 0; run.status == SLEY_OK && i < count; i++) {
+        struct sley_message *message = messages[i];
+        message->position = i;
+        run.status = sley_courier_add(run.courier, message);
+    }
+    st = await_all(&run);
+    sley_courier_reset(run.courier);
+    if (st == SLEY_OK)
+        st = sley_comm_flush(comm);
+    if (st == SLEY_OK)
+        return st;
+    st = sley_control_status(comm->control);
+    return st != SLEY_OK ? st : sley_comm_fail_here(comm);
+}
+
+static sley_status run_message(sley_comm *comm, void *message, bool cancelled)
+{
+    return run_messages(comm, &message, 1, cancelled);
+}
+
+static sley_status submit(sley_comm *comm, sley_stream *stream, struct sley_message *message,
+                          size_t count, bool from_any)
+{
+    static const struct sley_batch together = {run_messages, .last = true};
+    sley_status st = sley_comm_check(comm);
+    if (st == SLEY_OK)
+        st = sley_count_bytes(&message->bytes, count, message->dtype, 1);
+    if (st != SLEY_OK)
+        return st;
+    if (!from_any && (message->peer < 0 || message->peer >= comm->size))
+        return sley_fail(SLEY_EINVAL, "peer is %d; ranks are from 0 to %d", message->peer,
+                         comm->size - 1);
+    const char *name = message->sends ? "src" : "dst";
+    if (count > 0 && !message->data)
+        return sley_fail_null(name);
+    struct sley_span span = {(uintptr_t)message->data, (uintptr_t)message->data + message->bytes};
+    st = sley_comm_check_span(comm, span,
+                              message->sends ? SLEY_ACCESS_READ : SLEY_ACCESS_READ_WRITE, name);
+    if (st != SLEY_OK)
+        return st;
+    if (sley_group_is_open())
+        return sley_group_add_to_batch(comm, stream, &together, message, sizeof *message);
+    return sley_order_submit(comm, stream, run_message, message, sizeof *message);
+}
+
+sley_status sley_send(sley_comm *comm, const void *src, size_t count, sley_dtype dtype, int peer,
+                      int tag, sley_stream *stream)
+{
+    struct sley_message message = {
+        .sends = true, .data = (char *)src, .dtype = dtype, .peer = peer, .tag = tag};
+    return submit(comm, stream, &message, count, false);
+}
+
+sley_status sley_recv(sley_comm *comm, void *dst, size_t count, sley_dtype dtype, int peer, int tag,
+                      sley_stream *stream)
+{
+    struct sley_message message = {.data = dst, .dtype = dtype, .peer = peer, .tag = tag};
+    return submit(comm, stream, &message, count, false);
+}
+
+sley_status sley_recv_any(sley_comm *comm, void *dst, int *sender, size_t count, sley_dtype dtype,
+                          int tag, sley_stream *stream)
+{
+    struct sley_message message = {
+        .data = dst, .dtype = dtype, .peer = SLEY_ANY_PEER, .tag = tag, .sender = sender};
+    return submit(comm, stream, &message, count, true);
+}

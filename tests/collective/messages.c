@@ -1,0 +1,205 @@
+/* Sends, receives and groups, on ranks that are threads. */
+#include "collective/model.h"
+#include "support/values.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define MESSAGES 60
+
+static char *new_input(uint64_t salt, size_t bytes)
+{
+    char *data = malloc(bytes + 1);
+    CHECK(data);
+    model_input(data, SLEY_U8, salt, 0, 0, bytes);
+    return data;
+}
+
+static bool holds(const char *data, uint64_t salt, size_t bytes)
+{
+    char *expected = new_input(salt, bytes);
+    bool same = memcmp(data, expected, bytes) == 0;
+    free(expected);
+    return same;
+}
+
+/* All ranks draw the same traffic. Each posts its receives tag by tag, highest first. */
+static void random_traffic(sley_comm *comm, void *arg)
+{
+    static const int64_t most[] = {0, 41, 41, 5000, 70000, 600000};
+    int rank = sley_comm_rank(comm);
+    sley_stream *stream = NULL;
+    CHECK_OK(sley_stream_create(&stream, NULL));
+    uint64_t seed = *(uint64_t *)arg;
+    for (int round = 0; round < 4; round++) {
+        struct {
+            int from, to, tag;
+            size_t bytes;
+            char *src, *dst;
+        } all[MESSAGES];
+        sley_stream *on = (rank + round) % 2 ? stream : NULL;
+        CHECK_OK(sley_group_start());
+        for (int i = 0; i < MESSAGES; i++) {
+            all[i].from = (int)random_between(&seed, 0, sley_comm_size(comm) - 1);
+            all[i].to = (int)random_between(&seed, 0, sley_comm_size(comm) - 1);
+            all[i].tag = (int)random_between(&seed, -1, 2);
+            int64_t limit = most[random_bits(&seed) % 6];
+            all[i].bytes = (size_t)random_between(&seed, 0, limit);
+            all[i].src = new_input(i, all[i].from == rank ? all[i].bytes : 0);
+            all[i].dst = new_input(MESSAGES, all[i].to == rank ? all[i].bytes : 0);
+            if (all[i].from == rank)
+                CHECK_OK(
+                    sley_send(comm, all[i].src, all[i].bytes, SLEY_U8, all[i].to, all[i].tag, on));
+        }
+        for (int k = 0; k < 4 * MESSAGES; k++) {
+            int i = k % MESSAGES;
+            if (all[i].to == rank && all[i].tag == 2 - k / MESSAGES)
+                CHECK_OK(sley_recv(comm, all[i].dst, all[i].bytes, SLEY_U8, all[i].from, all[i].tag,
+                                   on));
+        }
+        CHECK_OK(sley_group_end());
+        CHECK_OK(sley_stream_wait(stream, SLEY_TIMEOUT_NEVER));
+        for (int i = 0; i < MESSAGES; i++) {
+            CHECK(all[i].to != rank || holds(all[i].dst, i, all[i].bytes));
+            free(all[i].src);
+            free(all[i].dst);
+        }
+    }
+    sley_stream_destroy(stream);
+}
+
+static void test_random_traffic(void **state)
+{
+    (void)state;
+    static const int sizes[] = {1, 2, 3, 5, 16};
+    for (uint64_t i = 0; i < sizeof sizes / sizeof *sizes; i++)
+        run_threads(sizes[i], NULL, random_traffic, &i);
+}
+
+/* Both send far more than a queue holds before either receives. */
+static void reverse_tags(sley_comm *comm, void *arg)
+{
+    (void)arg;
+    int peer = 1 - sley_comm_rank(comm);
+    for (int tag = 0; tag < 100; tag++)
+        CHECK_OK(sley_send(comm, &(int){1000 * peer + tag}, 1, SLEY_I32, peer, tag, NULL));
+    for (int tag = 99, got = -1; tag >= 0; tag--) {
+        CHECK_OK(sley_recv(comm, &got, 1, SLEY_I32, peer, tag, NULL));
+        CHECK(got == 1000 * (1 - peer) + tag);
+    }
+}
+
+static void test_tags_are_received_in_any_order(void **state)
+{
+    (void)state;
+    run_threads(2, NULL, reverse_tags, NULL);
+}
+
+static void receive_from_any(sley_comm *comm, void *arg)
+{
+    size_t bytes = *(size_t *)arg;
+    int rank = sley_comm_rank(comm);
+    char *data = new_input(rank, bytes);
+    unsigned heard = 0;
+    if (rank != 0)
+        CHECK_OK(sley_send(comm, data, bytes, SLEY_U8, 0, 7, NULL));
+    for (int i = 1, sender = -1; rank == 0 && i < 5; i++) {
+        CHECK_OK(sley_recv_any(comm, data, &sender, bytes, SLEY_U8, 7, NULL));
+        CHECK(holds(data, sender, bytes));
+        heard |= 1U << sender;
+    }
+    CHECK(heard == (rank == 0 ? 0x1e : 0));
+    free(data);
+}
+
+static void test_any_source(void **state)
+{
+    (void)state;
+    run_threads(5, NULL, receive_from_any, &(size_t){12});
+    run_threads(5, NULL, receive_from_any, &(size_t){500001});
+}
+
+static void test_one_thread_drives_all_ranks(void **state)
+{
+    (void)state;
+    enum {
+        RANKS = 3,
+        CALLS = 70
+    };
+    sley_comm *comms[RANKS];
+    sley_stream *streams[2];
+    CHECK_OK(sley_comm_init_all(comms, RANKS, NULL));
+    for (int i = 0; i < 2; i++)
+        CHECK_OK(sley_stream_create(&streams[i], NULL));
+    sley_stream *const layouts[][RANKS] = {
+        {NULL, NULL, NULL}, {streams[0], streams[0], streams[0]}, {streams[0], NULL, streams[1]}};
+    for (int layout = 0; layout < 3; layout++) {
+        int sums[RANKS][CALLS], twice[RANKS], passed[RANKS];
+        static const int names[RANKS] = {10, 11, 12};
+        CHECK_OK(sley_group_start());
+        for (int r = 0; r < RANKS; r++) {
+            sley_stream *stream = layouts[layout][r];
+            CHECK_OK(sley_group_start());
+            CHECK_OK(sley_recv(comms[r], &passed[r], 1, SLEY_I32, (r + 1) % RANKS, 0, stream));
+            for (int i = 0; i < CALLS; i++) {
+                sums[r][i] = r + i;
+                CHECK_OK(sley_allreduce(comms[r], &sums[r][i], &sums[r][i], 1, SLEY_I32, SLEY_SUM,
+                                        stream));
+            }
+            CHECK_OK(sley_allreduce(comms[r], &twice[r], &sums[r][CALLS - 1], 1, SLEY_I32, SLEY_SUM,
+                                    stream));
+            CHECK_OK(sley_send(comms[r], &names[r], 1, SLEY_I32, (r + 2) % RANKS, 0, stream));
+            CHECK_OK(sley_group_end());
+        }
+        CHECK_OK(sley_group_end());
+        for (int i = 0; i < 2; i++)
+            CHECK_OK(sley_stream_wait(streams[i], SLEY_TIMEOUT_NEVER));
+        for (int r = 0; r < RANKS; r++) {
+            for (int i = 0; i < CALLS; i++)
+                assert_int_equal(sums[r][i], 3 + RANKS * i);
+            assert_int_equal(twice[r], RANKS * sums[r][CALLS - 1]);
+            assert_int_equal(passed[r], names[(r + 1) % RANKS]);
+        }
+    }
+    for (int i = 0; i < 2; i++)
+        sley_stream_destroy(streams[i]);
+    for (int r = 0; r < RANKS; r++)
+        sley_comm_destroy(comms[r]);
+    CHECK_FAILS(sley_group_end(), SLEY_EINVAL, "has not started a group");
+}
+
+static void opposite_orders(sley_comm *comm, void *options)
+{
+    int rank = sley_comm_rank(comm);
+    sley_comm *comms[2] = {comm};
+    CHECK_OK(sley_comm_split(&comms[1], comm, 0, rank, options));
+    int values[2] = {rank + 1, rank + 10};
+    CHECK_OK(sley_group_start());
+    for (int i = rank; i < rank + 2; i++)
+        CHECK_OK(
+            sley_broadcast(comms[i % 2], &values[i % 2], &values[i % 2], 1, SLEY_I32, i % 2, NULL));
+    CHECK_OK(sley_group_end());
+    CHECK(values[0] == 1 && values[1] == 11);
+    sley_comm_destroy(comms[1]);
+}
+
+static void test_communicators_in_opposite_orders(void **state)
+{
+    (void)state;
+    run_threads(2, NULL, opposite_orders, NULL);
+    run_threads(2, NULL, opposite_orders,
+                &(sley_comm_options){sizeof(sley_comm_options), .share = 1});
+}
+
+int main(void)
+{
+    model_init();
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_random_traffic),
+        cmocka_unit_test(test_tags_are_received_in_any_order),
+        cmocka_unit_test(test_any_source),
+        cmocka_unit_test(test_one_thread_drives_all_ranks),
+        cmocka_unit_test(test_communicators_in_opposite_orders),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
