@@ -194,7 +194,7 @@ sley_status sley_move_part(const struct sley_move *move, int64_t from, int64_t t
     const struct sley_copy *copy = &move->copy;
     if (from == to || stays_in_place(copy))
         return SLEY_OK;
-    if (copy->ndim == 0)
+    if (copy->ndim == 0 && copy->bytes < SLEY_STREAMED_BYTES)
         return move_run(move, copy->dst + from, copy->src + from, to - from);
     sley_status st = SLEY_OK;
     while (st == SLEY_OK && from < to) {

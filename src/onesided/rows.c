@@ -11,8 +11,8 @@
 #define CACHED_AHEAD_BYTES 1024
 #define STREAMED_AHEAD_BYTES 4096
 
-/* A copy of this length would only sweep the caches, so its stores bypass them. */
-#define STREAMED_COPY_BYTES (16 << 20)
+#define STREAMS 4
+#define STREAMED_RUN_BYTES 65536 /* the least that is worth cutting into streams */
 #define STREAMED_ROWS_BYTES 4096 /* the least that is worth the fence afterwards */
 
 /* Inlined for each length that is known, so that such a row is one load and one store. */
@@ -61,21 +61,51 @@ static bool fills_lines(const struct sley_rows *rows)
            (uintptr_t)rows->dst % alignment == 0;
 }
 
-static bool try_streaming(struct sley_rows rows)
+static inline void stream_line(char *dst, const char *src, const char *later)
 {
-    if (!fills_lines(&rows) || sley_rows_bytes(&rows) < STREAMED_ROWS_BYTES)
-        return false;
-    int64_t distance = STREAMED_AHEAD_BYTES / rows.run; /* 0 for long rows, which need no help */
+    __builtin_prefetch(later);
+    for (size_t at = 0; at < SLEY_LINE; at += sizeof(__m128i))
+        _mm_stream_si128((void *)(dst + at), _mm_loadu_si128((const void *)(src + at)));
+}
+
+static void stream_rows(struct sley_rows rows)
+{
+    int64_t distance = sley_div_up(STREAMED_AHEAD_BYTES, rows.run);
     for (int64_t i = 0; i < rows.axis.count; i++) {
         char *dst = rows.dst + i * rows.axis.dst_step;
         const char *src = rows.src + i * rows.axis.src_step;
         const char *later = rows.src + row_ahead(&rows, i, distance) * rows.axis.src_step;
-        for (int64_t line = 0; line < rows.run; line += SLEY_LINE) {
-            __builtin_prefetch(later + line);
-            for (size_t part = 0; part < SLEY_LINE; part += sizeof(__m128i))
-                _mm_stream_si128((void *)(dst + line + part),
-                                 _mm_loadu_si128((const void *)(src + line + part)));
+        for (int64_t at = 0; at < rows.run; at += SLEY_LINE)
+            stream_line(dst + at, src + at, later + at);
+    }
+}
+
+/* Several parts of the run advance together, which keeps more loads in flight. */
+static void stream_run(char *dst, const char *src, int64_t bytes)
+{
+    int64_t head = (int64_t)(-(uintptr_t)dst % SLEY_LINE);
+    int64_t part = (bytes - head - CACHED_AHEAD_BYTES) / (STREAMS * SLEY_APART) * SLEY_APART;
+    memcpy(dst, src, head);
+    for (int64_t done = head; done < head + part; done += SLEY_APART) {
+        for (int64_t at = done; at < done + STREAMS * part; at += part) {
+            for (int64_t line = at; line < at + SLEY_APART; line += SLEY_LINE)
+                stream_line(dst + line, src + line, src + line + CACHED_AHEAD_BYTES);
         }
+    }
+    int64_t tail = head + STREAMS * part;
+    memcpy(dst + tail, src + tail, bytes - tail);
+}
+
+static bool try_streaming(struct sley_rows rows)
+{
+    if (rows.run >= STREAMED_RUN_BYTES) {
+        for (int64_t i = 0; i < rows.axis.count; i++)
+            stream_run(rows.dst + i * rows.axis.dst_step, rows.src + i * rows.axis.src_step,
+                       rows.run);
+    } else if (fills_lines(&rows) && sley_rows_bytes(&rows) >= STREAMED_ROWS_BYTES) {
+        stream_rows(rows);
+    } else {
+        return false;
     }
     _mm_sfence(); /* nothing else orders these stores before a later signal */
     return true;
@@ -92,7 +122,7 @@ static bool try_streaming(struct sley_rows rows)
 void sley_rows_copy(const struct sley_rows *rows, int64_t whole)
 {
     int64_t run = rows->run;
-    if (whole >= STREAMED_COPY_BYTES && rows->axis.count > 1 && try_streaming(*rows))
+    if (whole >= SLEY_STREAMED_BYTES && try_streaming(*rows))
         return;
     if (run >= SLEY_LINE && run <= LONGEST_SHORT_ROW)
         copy_short(*rows);

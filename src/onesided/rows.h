@@ -4,6 +4,10 @@
 
 #include <stdint.h>
 
+/* A copy of this length would only sweep the caches, so its stores bypass them. memcpy() does that
+ * too, but from a length that may be several times this, and not for the pieces of a copy. */
+#define SLEY_STREAMED_BYTES (16 << 20)
+
 /* Steps are in bytes. */
 struct sley_axis {
     int64_t count, dst_step, src_step;

@@ -122,7 +122,7 @@ static void every_row_length(sley_comm *comm, void *arg)
 }
 RANK_TEST(rows_of_every_length_are_copied_exactly, run_threads, 1, every_row_length)
 
-/* A copy this long bypasses the cache, where its destination is aligned. */
+/* A copy this long bypasses the cache. */
 static void long_copies(sley_comm *comm, void *arg)
 {
     (void)arg;
@@ -139,10 +139,18 @@ static void long_copies(sley_comm *comm, void *arg)
         CHECK_OK(sley_get(window, &dst, &src, 0, NULL));
         for (int64_t i = 0; i < rows; i++)
             CHECK(memcmp(local + shift + i * cols, own + shift + i * 256, cols) == 0);
+
+        int64_t bytes = rows * cols - 3 * shift;
+        dst = sley_vector(local + shift / 2, SLEY_U8, bytes);
+        src = sley_vector(own + 1, SLEY_U8, bytes);
+        char *end = (char *)dst.data + bytes;
+        *end = (char)~own[1 + bytes];
+        CHECK_OK(sley_get(window, &dst, &src, 0, NULL));
+        CHECK(memcmp(dst.data, src.data, bytes) == 0 && *end != own[1 + bytes]);
     }
     free(local);
 }
-RANK_TEST(long_strided_copies_are_exact, run_threads, 1, long_copies)
+RANK_TEST(long_copies_are_exact, run_threads, 1, long_copies)
 
 #define ADDS 20
 #define ADDED 2101 /* the wider types span two locks */
@@ -235,7 +243,7 @@ int main(void)
         cmocka_unit_test(puts_match_a_naive_copy),
         cmocka_unit_test(a_rank_may_be_its_own_peer),
         cmocka_unit_test(rows_of_every_length_are_copied_exactly),
-        cmocka_unit_test(long_strided_copies_are_exact),
+        cmocka_unit_test(long_copies_are_exact),
         cmocka_unit_test(concurrent_adds_lose_no_update),
         cmocka_unit_test(adds_round_to_nearest_in_any_mode),
     };

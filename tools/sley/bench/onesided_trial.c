@@ -3,6 +3,7 @@
 #include "bench/timing.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -14,7 +15,8 @@
 #define SPINS_PER_YIELD 4096
 
 /* The window's first word is a signal, and its data starts on the next page. Rank 1 sends every
- * value back. After -n it answers ROUND_TRIPS bare stores, from n + 1 on; after STOP it ends. */
+ * value back. After -n it answers ROUND_TRIPS bare stores, from n + 1 on, locked ones if n
+ * is odd; after STOP it ends. */
 #define STOP INT64_MIN
 
 static int64_t *signal_of(const struct onesided_trial *trial, int rank)
@@ -27,9 +29,15 @@ static char *data_of(const struct onesided_trial *trial, int rank)
     return (char *)signal_of(trial, rank) + PAGE;
 }
 
-static void store_bare(int64_t *word, int64_t value)
+/* Which kind of store hands a line over sooner depends on the CPU, so both are timed. */
+#define FORM_LOCKED_CACHELINE ROUND_TRIP_FORMS
+
+static void store_bare(int64_t *word, int64_t value, bool locked)
 {
-    atomic_store_explicit((_Atomic int64_t *)word, value, memory_order_release);
+    if (locked)
+        atomic_store((_Atomic int64_t *)word, value);
+    else
+        atomic_store_explicit((_Atomic int64_t *)word, value, memory_order_release);
 }
 
 static void await_bare(int64_t *word, int64_t value)
@@ -57,9 +65,10 @@ static sley_status answer(const struct onesided_trial *trial)
         if (st != SLEY_OK || seen >= 0 || seen == STOP)
             continue;
         seen = -seen;
+        bool locked = seen % 2;
         for (int i = 0; i < ROUND_TRIPS; i++) {
             await_bare(own, ++seen);
-            store_bare(theirs, seen);
+            store_bare(theirs, seen, locked);
         }
     }
     return st;
@@ -78,13 +87,14 @@ static sley_status run_round_trips(void *context, int form)
     struct onesided_trial *trial = context;
     int64_t *own = signal_of(trial, 0);
     int64_t *theirs = signal_of(trial, 1);
-    trial->sent++;
+    bool locked = form == FORM_LOCKED_CACHELINE;
+    trial->sent += 2 - trial->sent % 2 + locked;
     sley_status st = round_trip(trial, own, form == FORM_SIGNAL ? trial->sent : -trial->sent);
     for (int i = 0; i < ROUND_TRIPS && st == SLEY_OK; i++) {
         if (form == FORM_SIGNAL) {
             st = round_trip(trial, own, ++trial->sent);
         } else {
-            store_bare(theirs, ++trial->sent);
+            store_bare(theirs, ++trial->sent, locked);
             await_bare(own, trial->sent);
         }
     }
@@ -93,9 +103,11 @@ static sley_status run_round_trips(void *context, int form)
 
 sley_status onesided_time_round_trips(struct onesided_trial *trial, double us[ROUND_TRIP_FORMS])
 {
-    struct timing timing = {run_round_trips, trial, signal_of(trial, 1) ? ROUND_TRIP_FORMS : 1,
+    struct timing timing = {run_round_trips, trial, signal_of(trial, 1) ? ROUND_TRIP_FORMS + 1 : 1,
                             trial->seconds, .min_rounds = MIN_ROUNDS};
     sley_status st = timing_measure(&timing, trial->alone);
+    timing.median_ms[FORM_CACHELINE] =
+        fmin(timing.median_ms[FORM_CACHELINE], timing.median_ms[FORM_LOCKED_CACHELINE]);
     for (int form = 0; form < ROUND_TRIP_FORMS; form++)
         us[form] = timing.median_ms[form] * 1e3 / (ROUND_TRIPS + 1);
     return st;

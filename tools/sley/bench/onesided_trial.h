@@ -27,7 +27,7 @@ enum transfer_form {
 
 enum round_trip_form {
     FORM_SIGNAL,
-    FORM_CACHELINE, /* plain stores and loads on the same words */
+    FORM_CACHELINE, /* bare stores and loads on the same words */
     ROUND_TRIP_FORMS
 };
 
