@@ -2,13 +2,19 @@
  * after it has read the step before; so hearing from all on one step frees the earlier slots. */
 #include "collective/flow.h"
 
+#include "collective/claim.h"
+#include "collective/planner/caches.h"
+#include "kernel/bypass.h"
+
 #include <string.h>
 
 /* A block moves in about this many chunks, so that copying in and copying out overlap. */
 #define PIPELINE_DEPTH 4
 /* A shorter chunk costs more in signals than it gains; a longer one falls out of a core's cache. */
-#define LEAST_CHUNK 8192
+#define LEAST_CHUNK 16384
 #define MOST_CHUNK 65536
+/* A shorter result is left in the caches, without asking how large they are. */
+#define LEAST_STREAMED (256 * 1024)
 
 struct pipeline {
     const struct sley_call *call;
@@ -17,6 +23,8 @@ struct pipeline {
     int rank, size;
     int64_t chunk;          /* the bytes of each block that a step moves */
     struct sley_step first; /* with a share, the outbox has a chunk for each rank */
+    bool sole_reader;       /* no other rank reads the chunks that this one does */
+    bool streaming;         /* the result is written past the caches */
 };
 
 static struct sley_step step_at(const struct pipeline *pipeline, int64_t index)
@@ -82,8 +90,15 @@ static sley_status post(const struct pipeline *pipeline, int64_t index)
 static void deliver(const struct pipeline *pipeline, const void *data, int from, int64_t index)
 {
     struct sley_extent chunk = chunk_of(pipeline, &pipeline->flow->in, from, index);
-    if (chunk.bytes > 0 && (char *)pipeline->flow->dst + chunk.offset != data)
-        memcpy((char *)pipeline->flow->dst + chunk.offset, data, chunk.bytes);
+    if (chunk.bytes == 0)
+        return;
+    char *dst = (char *)pipeline->flow->dst + chunk.offset;
+    if (dst != data && pipeline->streaming)
+        sley_bypass_copy(dst, data, chunk.bytes);
+    else if (dst != data)
+        memcpy(dst, data, chunk.bytes);
+    if (pipeline->sole_reader && from != pipeline->rank)
+        sley_claim_lines(data, chunk.bytes);
 }
 
 static void keep_own(const struct pipeline *pipeline, int64_t index)
@@ -107,7 +122,15 @@ static void reduce(const struct pipeline *pipeline, const void **chunks, int64_t
     struct sley_reduction reduction =
         sley_request_reduction(&flow->request, comm, (char *)flow->dst + result.offset, chunks,
                                result.bytes / sley_dtype_size(flow->request.stamp.dtype));
+    /* Streamed results are made over a peer's chunk, which is in the cache and needed no more. */
+    void *dst = reduction.dst;
+    if (pipeline->streaming)
+        reduction.dst = (void *)chunks[peer_at(pipeline, 1)];
     sley_reduce_local(comm->family, &reduction);
+    if (pipeline->streaming)
+        sley_bypass_copy(dst, reduction.dst, result.bytes);
+    for (int i = 1 + pipeline->streaming; i < pipeline->size; i++)
+        sley_claim_lines(chunks[peer_at(pipeline, i)], result.bytes);
 }
 
 static sley_status collect(const struct pipeline *pipeline, int64_t index)
@@ -137,6 +160,17 @@ static int64_t chunk_bytes(const struct sley_flow *flow, const struct sley_excha
     return sley_min(room, sley_round_up(sley_min(wanted, flow->longest), SLEY_APART));
 }
 
+static bool streams(const struct sley_flow *flow, const sley_comm *comm)
+{
+    /* These are about to read what they overwrite, so there is no read to save. */
+    if (flow->dst == flow->src && (flow->spreads || flow->reduces))
+        return false;
+    bool has_blocks = flow->spreads || flow->in.stride > 0 || flow->in.list;
+    int64_t bytes = flow->longest * (has_blocks ? comm->size : 1);
+    return bytes >= LEAST_STREAMED &&
+           sley_caches_outgrown(sley_caches_agree(comm), comm->size, bytes);
+}
+
 sley_status sley_flow_run(const struct sley_call *call, struct sley_request *request)
 {
     const struct sley_flow *flow = (const struct sley_flow *)request;
@@ -159,6 +193,8 @@ sley_status sley_flow_run(const struct sley_call *call, struct sley_request *req
                                         .number = exchange->steps[SLEY_LANE_PARTIALS] + 1,
                                         .in_line = in_line,
                                         .share = spreads ? pipeline.chunk : 0};
+    pipeline.sole_reader = comm->size == 2 || (spreads && !in_line) || flow->out.of >= 0;
+    pipeline.streaming = streams(flow, comm);
     exchange->steps[SLEY_LANE_PARTIALS] += steps;
 
     stage(&pipeline, 0);
@@ -169,6 +205,8 @@ sley_status sley_flow_run(const struct sley_call *call, struct sley_request *req
         if (st == SLEY_OK)
             st = collect(&pipeline, i);
     }
+    if (pipeline.streaming)
+        sley_bypass_fence();
     return st;
 }
 
