@@ -14,15 +14,17 @@ BUS_FACTORS = {"allreduce": 4 / 3, "reduce": 1, "broadcast": 1} | dict.fromkeys(
     + ["alltoall", "alltoallv", "gather", "scatter"],
     2 / 3,
 )
+# With these, the results of the largest size are written past the caches.
+SMALL_CACHES = {"HWLOC_SYNTHETIC": "pack:1 l3:1(size=1MiB) l2:1024(size=256KiB) pu:1"}
 QUICK_TUNE = "tune -e 16K --time 0"
 
 
 @pytest.mark.parametrize(("name", "factor"), BUS_FACTORS.items())
 def test_every_collective_is_timed_and_right(name, factor):
     root = "--root 2" if name in ("reduce", "broadcast", "gather", "scatter") else ""
-    line = f"bench {name} -n 3 -b 12 -e 48K -f 64 --dtype bf16 --time 0 --json {root}"
-    rows = json.loads(succeed(line).stdout)
-    assert [row["size"] for row in rows] == [12, 768, 49152]
+    line = f"bench {name} -n 3 -b 12 -e 768K -f 256 --dtype bf16 --time 0 --json {root}"
+    rows = json.loads(succeed(line, "--no-bind", env=SMALL_CACHES).stdout)
+    assert [row["size"] for row in rows] == [12, 3072, 786432]
     for row in rows:
         assert (row["in_place"] is None) == (name == "sendrecv")
         for form in filter(None, (row["out_of_place"], row["in_place"])):

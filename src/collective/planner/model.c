@@ -89,8 +89,7 @@ double sley_model_time(const struct sley_model *model, const sley_choice *choice
 
     /* Data outside its flag's line is a second transfer, which cannot start before the first. */
     double transfers = choice->protocol == SLEY_PROTOCOL_LINE ? 1 : 2;
-    double signals =
-        (double)figures[SLEY_FIGURE_LATENCY_NS] * transfers * (cost.hops + FLAG_SHARE * cost.flags);
+    double hop = (double)figures[SLEY_FIGURE_LATENCY_NS] * transfers;
     /* The input is read and the output written; unless streamed, that is read first too. */
     double passes = choice->protocol == SLEY_PROTOCOL_STREAMING ? 2 : 3;
     double memory = sley_caches_outgrown(model->caches, model->ranks, bytes)
@@ -98,9 +97,12 @@ double sley_model_time(const struct sley_model *model, const sley_choice *choice
                         : 0;
     double busiest = (cost.busiest + memory) / (double)choice->channels;
     if (!model->crowded)
-        return signals + (double)bytes * busiest;
-    /* Ranks take turns on the cores, so the work of all counts, and a hop is a round of turns. */
+        return (cost.hops + FLAG_SHARE * cost.flags) * hop + (double)bytes * busiest;
+    /* Ranks take turns on the cores, so the work of all counts, and a hop is a round of turns. A
+     * rank comes back to cold caches, so each flag costs it a whole transfer. */
     double turns = fmax((double)model->ranks / model->cpus, 1);
-    return signals + cost.hops * turns * (double)figures[SLEY_FIGURE_SWITCH_NS] +
+    double evenness = cost.busiest > 0 ? cost.mean / cost.busiest : 1;
+    return cost.hops * (hop + turns * (double)figures[SLEY_FIGURE_SWITCH_NS]) +
+           cost.flags * hop * fmax(evenness * turns, 1) +
            (double)bytes * fmax(busiest, (cost.mean + memory) * turns);
 }
