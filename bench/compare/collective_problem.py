@@ -32,6 +32,7 @@ COLLECTIVES = {
     "alltoall": Collective(src_blocks=True, dst_blocks=True),
     "gather": Collective(dst_blocks=True, to_root=True),
     "scatter": Collective(src_blocks=True),
+    "sendrecv": Collective(from_neighbour=True),
 }
 
 

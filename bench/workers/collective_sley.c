@@ -40,7 +40,11 @@ static sley_status call(const struct collective_task *self)
     case SCATTER:
         return sley_scatter(world, dst, src, count, SLEY_F32, ROOT, NULL);
     default:
-        return SLEY_EUNSUPPORTED;
+        must(sley_group_start());
+        must(sley_send(world, src, count, SLEY_F32, (worker_rank() + 1) % self->ranks, 0, NULL));
+        must(sley_recv(world, dst, count, SLEY_F32, (worker_rank() + self->ranks - 1) % self->ranks,
+                       0, NULL));
+        return sley_group_end();
     }
 }
 

@@ -9,7 +9,7 @@ import pytest
 from command import WRONG_RESULT, sley, succeed
 
 # The ratio of bus to algorithm bandwidth at 3 ranks.
-BUS_FACTORS = {"allreduce": 4 / 3, "reduce": 1, "broadcast": 1} | dict.fromkeys(
+BUS_FACTORS = {"allreduce": 4 / 3, "reduce": 1, "broadcast": 1, "sendrecv": 1} | dict.fromkeys(
     ["allgather", "allgatherv", "reduce-scatter", "reduce-scatterv"]
     + ["alltoall", "alltoallv", "gather", "scatter"],
     2 / 3,

@@ -60,6 +60,20 @@ static sley_status scatter(trial *t)
     return sley_scatter(t->comm, t->dst, t->src, t->count, t->dtype, t->root, NULL);
 }
 
+static sley_status sendrecv(trial *t)
+{
+    int rank = sley_comm_rank(t->comm);
+    int ranks = sley_comm_size(t->comm);
+    sley_status st = sley_group_start();
+    if (st != SLEY_OK)
+        return st;
+    st = sley_send(t->comm, t->src, t->count, t->dtype, (rank + 1) % ranks, 0, NULL);
+    if (st == SLEY_OK)
+        st = sley_recv(t->comm, t->dst, t->count, t->dtype, (rank + ranks - 1) % ranks, 0, NULL);
+    sley_status ended = sley_group_end();
+    return st == SLEY_OK ? ended : st;
+}
+
 /* Defines call_collective and call_benchmark. */
 #define BENCHMARK(call, name, summary, ...)                                                        \
     const struct collective call##_collective = {name, call, .origin = __VA_ARGS__};               \
@@ -88,3 +102,5 @@ BENCHMARK(gather, "gather", "Give the root the blocks of all", FROM_BLOCK, .dst_
           .to_root = true, .passes = 1);
 BENCHMARK(scatter, "scatter", "Give each rank a block of the root's", FROM_ROOT, .src_blocks = true,
           .passes = 1);
+BENCHMARK(sendrecv, "sendrecv", "Send to the next rank, and receive from the one before",
+          FROM_NEIGHBOUR);

@@ -7,7 +7,8 @@ extern const struct command get_benchmark, put_benchmark, signal_benchmark;
 /* These are in bench/collective_list.c. */
 extern const struct command allreduce_benchmark, reduce_benchmark, broadcast_benchmark,
     allgather_benchmark, allgatherv_benchmark, reduce_scatter_benchmark, reduce_scatterv_benchmark,
-    alltoall_benchmark, alltoallv_benchmark, gather_benchmark, scatter_benchmark;
+    alltoall_benchmark, alltoallv_benchmark, gather_benchmark, scatter_benchmark,
+    sendrecv_benchmark;
 
 static const struct command *const benchmarks[] = {
     &gmm_benchmark,
@@ -22,6 +23,7 @@ static const struct command *const benchmarks[] = {
     &alltoallv_benchmark,
     &gather_benchmark,
     &scatter_benchmark,
+    &sendrecv_benchmark,
     &get_benchmark,
     &put_benchmark,
     &signal_benchmark,
