@@ -1,10 +1,10 @@
-/* HCCL's collectives. */
-#include "comm.h"
+/* HCCL's allreduce and barrier, and what its other operations share with them. */
+#include "collective.h"
+
 #include "stream.h"
 
-#include <hccl/hccl.h>
-
-static HcclResult submit(HcclComm comm, const struct cann_operation *operation, aclrtStream stream)
+HcclResult cann_hccl_submit(HcclComm comm, const struct cann_operation *operation,
+                            aclrtStream stream)
 {
     if (CANN_MISSING(comm))
         return HCCL_E_PTR;
@@ -16,7 +16,7 @@ static HcclResult submit(HcclComm comm, const struct cann_operation *operation, 
     return cann_hccl_result(st);
 }
 
-static sley_status read_type(sley_dtype *dtype, HcclDataType type)
+sley_status cann_hccl_type(sley_dtype *dtype, HcclDataType type)
 {
     static const sley_dtype dtypes[] = {
         [HCCL_DATA_TYPE_INT8] = SLEY_I8,    [HCCL_DATA_TYPE_INT16] = SLEY_I16,
@@ -27,14 +27,14 @@ static sley_status read_type(sley_dtype *dtype, HcclDataType type)
         [HCCL_DATA_TYPE_FP32] = SLEY_F32,   [HCCL_DATA_TYPE_FP64] = SLEY_F64,
     };
     if (type == HCCL_DATA_TYPE_INT128)
-        return CANN_FAIL(SLEY_EUNSUPPORTED, "dataType is INT128, which cannot be reduced");
+        return CANN_FAIL(SLEY_EUNSUPPORTED, "dataType is INT128, which is not supported");
     if ((size_t)type >= CANN_COUNT(dtypes))
         return CANN_INVALID("dataType is %d, not an HcclDataType", (int)type);
     *dtype = dtypes[type];
     return SLEY_OK;
 }
 
-static sley_status read_op(sley_op *op, HcclReduceOp given)
+sley_status cann_hccl_op(sley_op *op, HcclReduceOp given)
 {
     static const sley_op ops[] = {[HCCL_REDUCE_SUM] = SLEY_SUM,
                                   [HCCL_REDUCE_PROD] = SLEY_PROD,
@@ -66,9 +66,9 @@ HcclResult HcclAllReduce(void *sendBuf, void *recvBuf, uint64_t count, HcclDataT
     if (count > 0 && (CANN_MISSING(sendBuf) || CANN_MISSING(recvBuf)))
         return HCCL_E_PTR;
     struct reduction call = {.dst = recvBuf, .src = sendBuf, .count = count};
-    sley_status st = read_type(&call.dtype, dataType);
+    sley_status st = cann_hccl_type(&call.dtype, dataType);
     if (st == SLEY_OK)
-        st = read_op(&call.op, op);
+        st = cann_hccl_op(&call.op, op);
     if (st != SLEY_OK)
         return cann_hccl_result(st);
     size_t bytes;
@@ -77,7 +77,7 @@ HcclResult HcclAllReduce(void *sendBuf, void *recvBuf, uint64_t count, HcclDataT
     struct cann_range ranges[] = {{sendBuf, bytes, "sendBuf", -1}, {recvBuf, bytes, "recvBuf", -1}};
     struct cann_operation operation = {
         .queue = queue_allreduce, .arg = &call, .ranges = ranges, .range_count = 2};
-    return submit(comm, &operation, stream);
+    return cann_hccl_submit(comm, &operation, stream);
 }
 
 static sley_status queue_barrier(sley_comm *comm, const void *arg, sley_stream *stream)
@@ -88,5 +88,5 @@ static sley_status queue_barrier(sley_comm *comm, const void *arg, sley_stream *
 
 HcclResult HcclBarrier(HcclComm comm, aclrtStream stream)
 {
-    return submit(comm, &(struct cann_operation){.queue = queue_barrier}, stream);
+    return cann_hccl_submit(comm, &(struct cann_operation){.queue = queue_barrier}, stream);
 }

@@ -1,7 +1,7 @@
 add_library(test_cann_support STATIC harness.c)
 target_link_libraries(test_cann_support PUBLIC test_support sley_cann sley)
 
-foreach(name runtime hccl gmm gmm_rules barrier)
+foreach(name runtime hccl transfer gmm gmm_rules barrier)
   sley_test(cann_${name} ${name}.c LIBS test_cann_support LABELS threads)
 endforeach()
 sley_test_again(cann_gmm_no_limits cann_gmm ENV SLEY_CANN_LIMITS=off)

@@ -36,4 +36,41 @@ SLEY_CANN_API HcclResult HcclAllReduce(void *sendBuf, void *recvBuf, uint64_t co
                                        aclrtStream stream);
 SLEY_CANN_API HcclResult HcclBarrier(HcclComm comm, aclrtStream stream);
 
+/* Queued too. Counts and offsets are in elements. A buffer that only the root uses may be NULL on
+ * the other ranks. */
+SLEY_CANN_API HcclResult HcclReduce(void *sendBuf, void *recvBuf, uint64_t count,
+                                    HcclDataType dataType, HcclReduceOp op, uint32_t root,
+                                    HcclComm comm, aclrtStream stream);
+SLEY_CANN_API HcclResult HcclReduceScatter(void *sendBuf, void *recvBuf, uint64_t recvCount,
+                                           HcclDataType dataType, HcclReduceOp op, HcclComm comm,
+                                           aclrtStream stream);
+SLEY_CANN_API HcclResult HcclAllGather(void *sendBuf, void *recvBuf, uint64_t sendCount,
+                                       HcclDataType dataType, HcclComm comm, aclrtStream stream);
+SLEY_CANN_API HcclResult HcclBroadcast(void *buf, uint64_t count, HcclDataType dataType,
+                                       uint32_t root, HcclComm comm, aclrtStream stream);
+SLEY_CANN_API HcclResult HcclScatter(void *sendBuf, void *recvBuf, uint64_t recvCount,
+                                     HcclDataType dataType, uint32_t root, HcclComm comm,
+                                     aclrtStream stream);
+
+/* These write recvBuf. Counts are for each peer; the arrays have a 64-bit entry for each rank, and
+ * are read before the call returns. */
+SLEY_CANN_API HcclResult HcclAlltoAll(const void *sendBuf, uint64_t sendCount,
+                                      HcclDataType sendType, const void *recvBuf,
+                                      uint64_t recvCount, HcclDataType recvType, HcclComm comm,
+                                      aclrtStream stream);
+SLEY_CANN_API HcclResult HcclAlltoAllV(const void *sendBuf, const void *sendCounts,
+                                       const void *sendOffsets, HcclDataType sendType,
+                                       const void *recvBuf, const void *recvCounts,
+                                       const void *recvOffsets, HcclDataType recvType,
+                                       HcclComm comm, aclrtStream stream);
+
+/* Messages between two ranks arrive in order. A long send waits for its receive, so ranks that send
+ * to each other use a batch, whose items all go at once and may name the rank itself. */
+SLEY_CANN_API HcclResult HcclSend(void *buf, uint64_t count, HcclDataType dataType, uint32_t peer,
+                                  HcclComm comm, aclrtStream stream);
+SLEY_CANN_API HcclResult HcclRecv(void *buf, uint64_t count, HcclDataType dataType, uint32_t peer,
+                                  HcclComm comm, aclrtStream stream);
+SLEY_CANN_API HcclResult HcclBatchSendRecv(HcclSendRecvItem *items, uint32_t itemNum, HcclComm comm,
+                                           aclrtStream stream);
+
 #endif

@@ -65,4 +65,17 @@ typedef enum HcclReduceOp {
     HCCL_REDUCE_MIN = 3
 } HcclReduceOp;
 
+typedef enum HcclSendRecvType {
+    HCCL_SEND = 0,
+    HCCL_RECV = 1
+} HcclSendRecvType;
+
+typedef struct HcclSendRecvItem {
+    HcclSendRecvType sendRecvType;
+    void *buf;
+    uint64_t count;
+    HcclDataType dataType;
+    uint32_t remoteRank;
+} HcclSendRecvItem;
+
 #endif
