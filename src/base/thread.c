@@ -24,19 +24,14 @@ sley_status sley_thread_start(pthread_t *thread, const char *name, void *(*run)(
     return SLEY_OK;
 }
 
-static atomic_uint generation;
+atomic_uint sley_forks;
 
 static void count_fork(void)
 {
-    atomic_fetch_add_explicit(&generation, 1, memory_order_relaxed);
+    atomic_fetch_add_explicit(&sley_forks, 1, memory_order_relaxed);
 }
 
 __attribute__((constructor)) static void watch_forks(void)
 {
     pthread_atfork(NULL, NULL, count_fork);
-}
-
-unsigned sley_fork_generation(void)
-{
-    return atomic_load_explicit(&generation, memory_order_relaxed);
 }

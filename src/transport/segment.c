@@ -135,26 +135,28 @@ static sley_status check_file_limit(int64_t end)
                      end, (uintmax_t)limit.rlim_cur);
 }
 
-static sley_status add_mapping(struct sley_segment *segment, int64_t offset, int64_t bytes)
+/* Null comes with the last error. */
+static struct mapping *add_mapping(struct sley_segment *segment, int64_t offset, int64_t bytes)
 {
-    sley_status st = check_file_limit(offset + bytes);
-    if (st != SLEY_OK)
-        return st;
+    if (check_file_limit(offset + bytes) != SLEY_OK)
+        return NULL;
     /* The seal refuses to shrink a file that a peer has already made longer. */
-    if (ftruncate(segment->fd, offset + bytes) != 0 && errno != EPERM)
-        return sley_fail_errno(errno, "cannot grow shared memory by %" PRId64 " bytes", bytes);
+    if (ftruncate(segment->fd, offset + bytes) != 0 && errno != EPERM) {
+        sley_fail_errno(errno, "cannot grow shared memory by %" PRId64 " bytes", bytes);
+        return NULL;
+    }
     struct mapping *mapping = sley_alloc(sizeof *mapping, "a mapping");
     if (!mapping)
-        return SLEY_ENOMEM;
+        return NULL;
     void *address = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, segment->fd, offset);
     if (address == MAP_FAILED) {
-        st = sley_fail_errno(errno, "cannot map %" PRId64 " bytes of shared memory", bytes);
+        sley_fail_errno(errno, "cannot map %" PRId64 " bytes of shared memory", bytes);
         free(mapping);
-        return st;
+        return NULL;
     }
     *mapping = (struct mapping){segment->mappings, address, offset, bytes, 0};
     segment->mappings = mapping;
-    return SLEY_OK;
+    return mapping;
 }
 
 sley_status sley_segment_map(struct sley_segment *segment, void **address, int64_t offset,
@@ -164,14 +166,14 @@ sley_status sley_segment_map(struct sley_segment *segment, void **address, int64
     struct mapping *mapping = segment->mappings;
     while (mapping && (mapping->offset != offset || mapping->bytes != bytes))
         mapping = mapping->next;
-    sley_status st = mapping ? SLEY_OK : add_mapping(segment, offset, bytes);
-    if (st == SLEY_OK) {
-        mapping = mapping ? mapping : segment->mappings;
+    if (!mapping)
+        mapping = add_mapping(segment, offset, bytes);
+    if (mapping) {
         mapping->users++;
         *address = mapping->address;
     }
     drop_lock();
-    return st;
+    return mapping ? SLEY_OK : sley_error_last()->status;
 }
 
 void sley_segment_unmap(struct sley_segment *segment, void *address)

@@ -13,6 +13,7 @@
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -266,7 +267,73 @@ static void spend_on_first_use(sley_comm *comm, void *arg)
 static void memory_is_spent_on_first_use(void **state)
 {
     (void)state;
+    const char *huge = "/sys/kernel/mm/transparent_hugepage/shmem_enabled";
+    if (count_lines(huge, "[") > count_lines(huge, "[never]") + count_lines(huge, "[advise]"))
+        skip(); /* shared memory comes in huge pages here */
     run_processes(4, NULL, spend_on_first_use, NULL);
+}
+
+static void sum_much(sley_comm *comm, void *arg)
+{
+    CHECK(info_of(comm).staging_bytes == *(int64_t *)arg);
+    check_large_sum(comm, MIB + 1);
+}
+
+static void any_size_of_staging_works(void **state)
+{
+    (void)state;
+    run_processes(3, OPTIONS(.staging_bytes = 500001), sum_much, &(int64_t){500096});
+    run_processes(2, OPTIONS(.staging_bytes = 8 * MIB), sum_much, &(int64_t){8 * MIB});
+}
+
+/* A copy of the descriptor stands for a forked child that lives on. */
+static void leave_a_descriptor_behind(int rank, void *arg)
+{
+    (void)rank;
+    (void)arg;
+    int segment = open("/dev/null", O_RDONLY);
+    close(segment);
+    sley_comm *comm = NULL;
+    sley_window *window = NULL;
+    CHECK_OK(sley_comm_init_all(&comm, 1, NULL));
+    CHECK_OK(sley_window_create(&window, comm, 4 * MIB, NULL));
+    int kept = dup(segment);
+    struct stat file;
+    CHECK(fstat(kept, &file) == 0 && file.st_blocks * 512 >= 4 * MIB);
+    sley_comm_destroy(comm);
+    CHECK(fstat(kept, &file) == 0 && file.st_blocks * 512 < 4 * MIB);
+}
+
+static void the_last_rank_to_leave_gives_the_memory_back(void **state)
+{
+    (void)state;
+    play(1, leave_a_descriptor_behind, 0);
+}
+
+static void fill_the_table(int rank, void *arg)
+{
+    (void)rank;
+    (void)arg;
+    static sley_comm *comms[16][SLEY_MAX_RANKS];
+    sley_comm *first = NULL;
+    float one = 1;
+    CHECK_OK(sley_comm_init_all(&first, 1, NULL));
+    sley_gmm_plan *plan = plan_of(first, &one);
+    sley_comm_destroy(first);
+    for (int i = 0; i < 16; i++)
+        CHECK_OK(sley_comm_init_all(comms[i], SLEY_MAX_RANKS, NULL));
+    sley_comm *extra = NULL;
+    CHECK_FAILS(sley_comm_init_all(&extra, 1, NULL), SLEY_ENOMEM, "16384 communicator handles");
+    CHECK(comms[15][SLEY_MAX_RANKS - 1] == first);
+    CHECK_FAILS(run_plan(plan, &(float){0}, &one), SLEY_EINVAL, "has been destroyed");
+    sley_comm_destroy(comms[3][7]);
+    CHECK_OK(sley_comm_init_all(&extra, 1, NULL));
+}
+
+static void handles_have_a_limit_and_plans_know_a_reused_address(void **state)
+{
+    (void)state;
+    play(1, fill_the_table, 0);
 }
 
 int main(void)
@@ -281,6 +348,9 @@ int main(void)
         cmocka_unit_test(a_thousand_communicators_leak_nothing),
         cmocka_unit_test(a_failed_init_leaks_nothing),
         cmocka_unit_test(memory_is_spent_on_first_use),
+        cmocka_unit_test(any_size_of_staging_works),
+        cmocka_unit_test(the_last_rank_to_leave_gives_the_memory_back),
+        cmocka_unit_test(handles_have_a_limit_and_plans_know_a_reused_address),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
