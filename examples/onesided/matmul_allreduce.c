@@ -113,11 +113,12 @@ static void check_result(const struct layer *layer)
 
 static sley_weights *pack_weights(int rank)
 {
-    sley_tensor weight = sley_matrix(new_floats(K * N), SLEY_F32, K, N);
-    fill(weight.data, K * N, rank);
+    float *floats = new_floats(K * N);
+    fill(floats, K * N, rank);
+    sley_tensor weight = sley_matrix(floats, SLEY_F32, K, N);
     sley_weights *packed;
     check(sley_weights_pack(&packed, &weight, 1, NULL));
-    free(weight.data);
+    free(floats);
     return packed;
 }
 

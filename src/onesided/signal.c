@@ -7,18 +7,11 @@
 
 #include <inttypes.h>
 
-sley_status sley_signal_check(const sley_window *window, const int64_t *signals, int64_t count)
+sley_status sley_signal_refuse(const sley_window *window, uintptr_t address, size_t bytes)
 {
-    sley_status st = sley_window_check(window);
-    if (st != SLEY_OK)
-        return st;
-    uintptr_t address = (uintptr_t)signals;
-    size_t bytes = count * sizeof *signals;
-    if (address % sizeof *signals == 0 && sley_window_holds(window, address, bytes))
-        return SLEY_OK;
-    if (!signals)
+    if (address == 0)
         return sley_fail_null("the signal");
-    if (address % sizeof *signals != 0)
+    if (address % sizeof(int64_t) != 0)
         return sley_fail(SLEY_EINVAL, "the signal is misaligned: it needs 8 bytes");
     return sley_window_check_span(window, (struct sley_span){address, address + bytes},
                                   "the signal");
@@ -30,8 +23,9 @@ struct notice {
     int64_t offset, value;
 };
 
-static sley_status check_notice(struct notice *notice, const sley_window *window,
-                                const int64_t *signal, sley_signal_op op, int64_t value, int peer)
+static inline sley_status check_notice(struct notice *notice, const sley_window *window,
+                                       const int64_t *signal, sley_signal_op op, int64_t value,
+                                       int peer)
 {
     sley_status st = sley_signal_check(window, signal, 1);
     if (st != SLEY_OK)
@@ -104,9 +98,9 @@ static sley_status check_compare(sley_compare compare)
     return SLEY_OK;
 }
 
-static sley_status check_one(struct sley_condition *condition, const sley_window *window,
-                             const int64_t *signal, sley_compare compare, int64_t value,
-                             const int *from)
+static inline sley_status check_one(struct sley_condition *condition, const sley_window *window,
+                                    const int64_t *signal, sley_compare compare, int64_t value,
+                                    const int *from)
 {
     sley_status st = sley_signal_check(window, signal, 1);
     if (st != SLEY_OK)

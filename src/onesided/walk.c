@@ -27,6 +27,7 @@ struct sley_walk {
     int64_t taken, started; /* tiles given to the caller; tiles whose transfer has begun */
     bool holding;           /* the caller has not given the last one back */
     bool failed;            /* and so has the communicator */
+    bool lacked_tile;       /* a call was given a null tile */
 };
 
 /* The last two dimensions of a view, made up if it lacks them. */
@@ -111,6 +112,8 @@ static void await_buffer(sley_walk *walk, int64_t buffer)
 
 bool sley_walk_next(sley_walk *walk, sley_tile *tile)
 {
+    if (walk && !tile)
+        walk->lacked_tile = true;
     if (!walk || !tile || walk->failed || sley_window_check(walk->window) != SLEY_OK)
         return false;
     if (walk->kind == SLEY_MOVE_GET)
@@ -132,7 +135,7 @@ static sley_status finish(sley_walk *walk)
 {
     for (int i = 0; i < walk->buffers; i++)
         await_buffer(walk, i);
-    sley_status st = sley_window_check(walk->window);
+    sley_status st = walk->lacked_tile ? sley_fail_null("tile") : sley_window_check(walk->window);
     return st == SLEY_OK && walk->failed ? sley_comm_status(walk->comm) : st;
 }
 

@@ -19,8 +19,11 @@ SLEY_HANDLE_TABLE(handles, "window", sley_window, 256, MAX_WINDOWS);
 
 sley_status sley_window_check(const sley_window *window)
 {
-    return sley_handle_is_ours(&handles, window) ? sley_comm_check(window->region.comm)
-                                                 : sley_handle_refuse(&handles, window, "window");
+    if (!sley_handle_is_ours(&handles, window))
+        return sley_handle_refuse(&handles, window, "window");
+    /* A window does not outlive its communicator, so that handle is good too. */
+    const sley_comm *comm = window->region.comm;
+    return atomic_load(&comm->phase) == SLEY_PHASE_READY ? SLEY_OK : sley_comm_check(comm);
 }
 
 /* A rank's windows. Their offsets only grow: the segment is sparse, and a range that is never

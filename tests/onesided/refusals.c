@@ -129,6 +129,10 @@ static void refuse_tiles(const struct rig *rig)
     refuse_pong(rig, &ping, sley_matrix(memory + 8, SLEY_F16, 2, 4), "pong is fp16");
     refuse_pong(rig, &ping, sley_matrix(memory + 8, SLEY_F32, 0, 4), "pong is empty");
     refuse_pong(rig, &ping, sley_matrix(rig->own, SLEY_F32, 2, 4), "overlaps the remote");
+    sley_walk *walk = NULL;
+    CHECK_OK(sley_walk_put(&walk, rig->window, &rig->remote, &ping, NULL, 1, 0));
+    CHECK(!sley_walk_next(walk, NULL));
+    REFUSED(sley_walk_end(walk), "tile is null");
     REFUSED(sley_get_staged(rig->window, &rig->local, &rig->remote, &rig->local, NULL, 1, 0),
             "ping overlaps dst");
 }

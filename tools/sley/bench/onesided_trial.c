@@ -15,8 +15,8 @@
 #define SPINS_PER_YIELD 4096
 
 /* The window's first word is a signal, and its data starts on the next page. Rank 1 sends every
- * value back. After -n it answers ROUND_TRIPS bare stores, from n + 1 on, locked ones if n
- * is odd; after STOP it ends. */
+ * value back. After -n it answers a burst of ROUND_TRIPS values from n + 1 on, in the form
+ * n % BURST_FORMS; after STOP it ends. */
 #define STOP INT64_MIN
 
 static int64_t *signal_of(const struct onesided_trial *trial, int rank)
@@ -31,6 +31,7 @@ static char *data_of(const struct onesided_trial *trial, int rank)
 
 /* Which kind of store hands a line over sooner depends on the CPU, so both are timed. */
 #define FORM_LOCKED_CACHELINE ROUND_TRIP_FORMS
+#define BURST_FORMS (ROUND_TRIP_FORMS + 1)
 
 static void store_bare(int64_t *word, int64_t value, bool locked)
 {
@@ -51,10 +52,28 @@ static void await_bare(int64_t *word, int64_t value)
     }
 }
 
-static sley_status answer(const struct onesided_trial *trial)
+static sley_status answer_burst(const struct onesided_trial *trial, int64_t start)
 {
     int64_t *own = signal_of(trial, 1);
     int64_t *theirs = signal_of(trial, 0);
+    int form = (int)(start % BURST_FORMS);
+    sley_status st = SLEY_OK;
+    for (int64_t value = start + 1; value <= start + ROUND_TRIPS && st == SLEY_OK; value++) {
+        if (form != FORM_SIGNAL) {
+            await_bare(own, value);
+            store_bare(theirs, value, form == FORM_LOCKED_CACHELINE);
+            continue;
+        }
+        st = sley_signal_wait(trial->window, own, SLEY_EQ, value, 0, SLEY_TIMEOUT_DEFAULT, NULL);
+        if (st == SLEY_OK)
+            st = sley_signal(trial->window, own, SLEY_SIGNAL_SET, value, 0, NULL);
+    }
+    return st;
+}
+
+static sley_status answer(const struct onesided_trial *trial)
+{
+    int64_t *own = signal_of(trial, 1);
     sley_status st = SLEY_OK;
     for (int64_t seen = 0; st == SLEY_OK && seen != STOP;) {
         st = sley_signal_wait(trial->window, own, SLEY_NE, seen, 0, SLEY_TIMEOUT_NEVER, NULL);
@@ -62,13 +81,9 @@ static sley_status answer(const struct onesided_trial *trial)
             st = sley_signal_read(trial->window, &seen, own);
         if (st == SLEY_OK)
             st = sley_signal(trial->window, own, SLEY_SIGNAL_SET, seen, 0, NULL);
-        if (st != SLEY_OK || seen >= 0 || seen == STOP)
-            continue;
-        seen = -seen;
-        bool locked = seen % 2;
-        for (int i = 0; i < ROUND_TRIPS; i++) {
-            await_bare(own, ++seen);
-            store_bare(theirs, seen, locked);
+        if (st == SLEY_OK && seen < 0 && seen != STOP) {
+            st = answer_burst(trial, -seen);
+            seen = ROUND_TRIPS - seen;
         }
     }
     return st;
@@ -88,8 +103,8 @@ static sley_status run_round_trips(void *context, int form)
     int64_t *own = signal_of(trial, 0);
     int64_t *theirs = signal_of(trial, 1);
     bool locked = form == FORM_LOCKED_CACHELINE;
-    trial->sent += 2 - trial->sent % 2 + locked;
-    sley_status st = round_trip(trial, own, form == FORM_SIGNAL ? trial->sent : -trial->sent);
+    trial->sent += BURST_FORMS - trial->sent % BURST_FORMS + form;
+    sley_status st = round_trip(trial, own, -trial->sent);
     for (int i = 0; i < ROUND_TRIPS && st == SLEY_OK; i++) {
         if (form == FORM_SIGNAL) {
             st = round_trip(trial, own, ++trial->sent);
@@ -103,7 +118,7 @@ static sley_status run_round_trips(void *context, int form)
 
 sley_status onesided_time_round_trips(struct onesided_trial *trial, double us[ROUND_TRIP_FORMS])
 {
-    struct timing timing = {run_round_trips, trial, signal_of(trial, 1) ? ROUND_TRIP_FORMS + 1 : 1,
+    struct timing timing = {run_round_trips, trial, signal_of(trial, 1) ? BURST_FORMS : 1,
                             trial->seconds, .min_rounds = MIN_ROUNDS};
     sley_status st = timing_measure(&timing, trial->alone);
     timing.median_ms[FORM_CACHELINE] =
