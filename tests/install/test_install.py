@@ -81,3 +81,9 @@ def test_the_library_exports_just_its_api(prefix):
     declared = set(re.findall(r"^SLEY_API[^(;]*?(\w+)\(", text, re.MULTILINE))
     symbols = run("nm", "-D", "--defined-only", prefix / "lib/libsley.so")
     assert set(re.findall(r" [TDB] (\w+)", symbols)) == declared
+
+
+def test_the_manual_lists_every_setting(prefix):
+    settings = set(re.findall(r"^\s*(SLEY_\w+)", run(prefix / "bin/sley", "info"), re.MULTILINE))
+    assert "SLEY_KERNEL" in settings
+    assert settings <= set(re.findall(r"`(SLEY_\w+)`", (ROOT / "docs/api.md").read_text()))
