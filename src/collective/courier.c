@@ -1,5 +1,9 @@
 #include "collective/courier.h"
 
+#include "collective/claim.h"
+#include "collective/planner/caches.h"
+#include "kernel/bypass.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -108,8 +112,12 @@ static sley_status fail_differ(const struct sley_courier *courier,
 static void absorb(struct sley_courier *courier, struct sley_message *message,
                    const struct sley_letter *letter, const void *data)
 {
-    if (letter->bytes > 0)
+    if (sley_result_streams(courier->mail.region.comm, message->bytes)) {
+        sley_bypass_copy(message->data + message->done, data, letter->bytes);
+        sley_bypass_fence();
+    } else if (letter->bytes > 0) {
         memcpy(message->data + message->done, data, letter->bytes);
+    }
     message->done += letter->bytes;
     if (message->done < message->bytes)
         return;
@@ -291,6 +299,7 @@ static sley_status step_link(struct sley_courier *courier, int peer, bool *moved
         return st;
     *moved = true;
     st = read_letter(courier, peer, letter, data);
+    sley_claim_lines(data, letter->bytes);
     return st == SLEY_OK ? sley_mail_take(&courier->mail, &link->box, peer) : st;
 }
 

@@ -13,8 +13,6 @@
 /* A shorter chunk costs more in signals than it gains; a longer one falls out of a core's cache. */
 #define LEAST_CHUNK 16384
 #define MOST_CHUNK 65536
-/* A shorter result is left in the caches, without asking how large they are. */
-#define LEAST_STREAMED (256 * 1024)
 
 struct pipeline {
     const struct sley_call *call;
@@ -166,9 +164,7 @@ static bool streams(const struct sley_flow *flow, const sley_comm *comm)
     if (flow->dst == flow->src && (flow->spreads || flow->reduces))
         return false;
     bool has_blocks = flow->spreads || flow->in.stride > 0 || flow->in.list;
-    int64_t bytes = flow->longest * (has_blocks ? comm->size : 1);
-    return bytes >= LEAST_STREAMED &&
-           sley_caches_outgrown(sley_caches_agree(comm), comm->size, bytes);
+    return sley_result_streams(comm, flow->longest * (has_blocks ? comm->size : 1));
 }
 
 sley_status sley_flow_run(const struct sley_call *call, struct sley_request *request)

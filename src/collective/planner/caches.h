@@ -35,4 +35,11 @@ static inline bool sley_caches_outgrown(struct sley_caches caches, int ranks, in
     return 2 * bytes > INT64_C(1024) * caches.shared_kib / ranks;
 }
 
+/* Whether a result of `bytes` is best written past the caches. Short ones never wait for hwloc. */
+static inline bool sley_result_streams(const sley_comm *comm, int64_t bytes)
+{
+    return bytes >= INT64_C(256) * 1024 &&
+           sley_caches_outgrown(sley_caches_agree(comm), comm->size, bytes);
+}
+
 #endif
