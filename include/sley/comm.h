@@ -61,6 +61,9 @@ typedef struct sley_comm_options {
     /* One slot of the staging that collectives and fused operators pass through, from 384 KiB to
      * 64 MiB. Default: SLEY_STAGING_BYTES, or else 384 KiB for each thread, up to 3 MiB. */
     int64_t staging_bytes;
+    /* The queue that sends from one rank to another pass through, from 1 to 256 KiB. Default:
+     * SLEY_QUEUE_BYTES, or else the most that keeps all the queues to a rank within 2.5 MiB. */
+    int64_t queue_bytes;
 } sley_comm_options;
 
 SLEY_API sley_status sley_unique_id_create(sley_unique_id *id);

@@ -29,6 +29,7 @@ typedef struct sley_comm_info {
     int64_t registered_bytes; /* of this rank's buffers, counting overlaps once */
     /* The buffer sizes that the ranks agreed on. */
     int64_t staging_bytes;
+    int64_t queue_bytes;
 } sley_comm_info;
 
 SLEY_API sley_status sley_comm_get_info(const sley_comm *comm, sley_comm_info *info);

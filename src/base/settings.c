@@ -56,6 +56,9 @@ static const struct rule rules[SLEY_SETTING_COUNT] = {
     [SLEY_SETTING_STAGING_BYTES] = {"SLEY_STAGING_BYTES", "0",
                                     "Bytes in a slot of staging; 0 takes 384 KiB for each thread",
                                     INTEGER, .high = INT32_MAX},
+    [SLEY_SETTING_QUEUE_BYTES] = {"SLEY_QUEUE_BYTES", "0",
+                                  "Bytes in the queue of sends to one peer; 0 takes up to 256 KiB",
+                                  INTEGER, .high = INT32_MAX},
     [SLEY_SETTING_LOG] = {"SLEY_LOG", "warn", "Messages on standard error: off, warn or info",
                           CHOICE, .choices = "off|warn|info"},
     [SLEY_SETTING_DETERMINISTIC] =

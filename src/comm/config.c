@@ -7,16 +7,23 @@
 #include <inttypes.h>
 #include <string.h>
 
-#define MAX_STAGING_UNITS 8 /* by default; keeps a rank's staging within 16 MiB */
+/* By default, these keep a rank's buffers within 16 MiB. */
+#define MAX_STAGING_UNITS 8
+#define ALL_QUEUES_BYTES (2560 * 1024) /* of the queues to one rank */
+#define QUEUE_OVERHEAD 1536
 
 static const struct buffer_rule {
     const char *option;
     size_t offset; /* in sley_comm_options */
     enum sley_setting_id setting;
     int64_t low, high;
+    int64_t unit; /* it is rounded up to this */
 } buffer_rules[SLEY_BUFFER_COUNT] = {
     [SLEY_BUFFER_STAGING] = {"staging_bytes", offsetof(sley_comm_options, staging_bytes),
-                             SLEY_SETTING_STAGING_BYTES, SLEY_STAGING_UNIT, 64 << 20},
+                             SLEY_SETTING_STAGING_BYTES, SLEY_STAGING_UNIT, 64 << 20, SLEY_APART},
+    [SLEY_BUFFER_QUEUE] = {"queue_bytes", offsetof(sley_comm_options, queue_bytes),
+                           SLEY_SETTING_QUEUE_BYTES, SLEY_QUEUE_UNIT, SLEY_MAX_QUEUE,
+                           SLEY_QUEUE_UNIT},
 };
 
 static void take_settings(struct sley_config *config)
@@ -41,7 +48,7 @@ static void take_parents(struct sley_config *config, sley_comm *parent)
     config->threads = self->threads;
     config->nonblocking = parent->nonblocking;
     config->check_pointers = parent->check_pointers;
-    memcpy(config->buffers, parent->control->buffers, sizeof config->buffers);
+    memcpy(config->buffers, self->buffers, sizeof config->buffers);
     config->transport = parent->control->transport;
     config->watched = self->watched;
     config->cpus = self->cpus;
@@ -82,7 +89,7 @@ static sley_status take_buffers(struct sley_config *config, const sley_comm_opti
                              ", or 0 for the default",
                              given != 0 ? rule->option : sley_setting_at(rule->setting)->name,
                              bytes, rule->low, rule->high);
-        config->buffers[id] = sley_round_up(bytes, SLEY_APART);
+        config->buffers[id] = sley_round_up(bytes, rule->unit);
     }
     return SLEY_OK;
 }
@@ -150,8 +157,10 @@ int64_t sley_config_usual_staging(int64_t threads)
 
 void sley_config_agree(struct sley_control *control)
 {
+    int64_t queue = ALL_QUEUES_BYTES / control->size - QUEUE_OVERHEAD;
     const int64_t defaults[SLEY_BUFFER_COUNT] = {
         [SLEY_BUFFER_STAGING] = sley_config_usual_staging(control->most_threads),
+        [SLEY_BUFFER_QUEUE] = sley_min(queue - queue % SLEY_QUEUE_UNIT, SLEY_MAX_QUEUE),
     };
     for (int id = 0; id < SLEY_BUFFER_COUNT; id++) {
         int64_t smallest = INT64_MAX;

@@ -32,11 +32,16 @@ enum sley_member_state {
 /* The buffers whose sizes all ranks agree on. */
 enum sley_buffer_id {
     SLEY_BUFFER_STAGING,
+    SLEY_BUFFER_QUEUE,
     SLEY_BUFFER_COUNT
 };
 
 /* The smallest slot of staging. */
 #define SLEY_STAGING_UNIT (384 * 1024)
+
+/* A queue of sends holds a multiple of the first, up to the second. */
+#define SLEY_QUEUE_UNIT 1024
+#define SLEY_MAX_QUEUE (256 * 1024)
 
 /* A rank's number among those that have the same affinity mask. */
 struct sley_place {

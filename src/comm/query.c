@@ -94,6 +94,7 @@ sley_status sley_comm_get_info(const sley_comm *comm, sley_comm_info *info)
                          atomic_load(&comm->pool.bytes) + atomic_load(&comm->resources->pool.bytes),
         .registered_bytes = sley_buffers_registered(comm),
         .staging_bytes = control->buffers[SLEY_BUFFER_STAGING],
+        .queue_bytes = control->buffers[SLEY_BUFFER_QUEUE],
     };
     return sley_options_write(info, &ours, sizeof ours, "sley_comm_info");
 }

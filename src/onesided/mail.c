@@ -5,9 +5,6 @@
 #include <string.h>
 
 #define DEPTH 8
-#define MOST_LETTER_BYTES 32768
-/* All the queues to one rank. With the exchange, this keeps its staging within 16 MiB. */
-#define MOST_BYTES (2560 * 1024)
 
 /* What one peer writes in a rank's copy. The copy has these for all peers, and then their data. */
 struct head {
@@ -21,12 +18,11 @@ struct head {
 };
 
 _Static_assert(sizeof(uint64_t) + sizeof(struct sley_letter) == SLEY_LINE, "a letter is one line");
-_Static_assert(MOST_LETTER_BYTES <= UINT16_MAX, "a letter can state its length");
+_Static_assert(SLEY_MAX_QUEUE / DEPTH <= UINT16_MAX, "a letter can state its length");
 
 static int64_t letter_bytes_of(const sley_comm *comm)
 {
-    int64_t room = (MOST_BYTES / comm->size - (int64_t)sizeof(struct head)) / DEPTH;
-    return sley_min(room / SLEY_APART * SLEY_APART, MOST_LETTER_BYTES);
+    return comm->control->buffers[SLEY_BUFFER_QUEUE] / DEPTH;
 }
 
 static int64_t stride_of(const sley_comm *comm)

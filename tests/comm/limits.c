@@ -264,6 +264,22 @@ static void spend_on_first_use(sley_comm *comm, void *arg)
     CHECK(info_of(comm).shared_bytes > 512 * 1024 && info_of(comm).shared_bytes <= 4 * 16 * MIB);
 }
 
+static void send_to_one_peer(sley_comm *comm, void *arg)
+{
+    const int64_t queue = *(int64_t *)arg;
+    static unsigned char data[MIB];
+    int rank = sley_comm_rank(comm);
+    for (int i = 0; rank == 0 && i < MIB; i++)
+        data[i] = i % 251;
+    CHECK(info_of(comm).queue_bytes == queue);
+    CHECK_OK(rank == 0 ? sley_send(comm, data, MIB, SLEY_U8, 1, 0, NULL) : SLEY_OK);
+    CHECK_OK(rank == 1 ? sley_recv(comm, data, MIB, SLEY_U8, 0, 0, NULL) : SLEY_OK);
+    for (int i = 0; rank == 1 && i < MIB; i++)
+        CHECK(data[i] == i % 251);
+    CHECK_OK(sley_comm_finalize(comm));
+    CHECK(info_of(comm).shared_bytes > queue && info_of(comm).shared_bytes <= queue + 192 * 1024);
+}
+
 static void memory_is_spent_on_first_use(void **state)
 {
     (void)state;
@@ -271,6 +287,8 @@ static void memory_is_spent_on_first_use(void **state)
     if (count_lines(huge, "[") > count_lines(huge, "[never]") + count_lines(huge, "[advise]"))
         skip(); /* shared memory comes in huge pages here */
     run_processes(4, NULL, spend_on_first_use, NULL);
+    run_processes(4, NULL, send_to_one_peer, &(int64_t){256 * 1024});
+    run_processes(4, OPTIONS(.queue_bytes = 2500), send_to_one_peer, &(int64_t){3072});
 }
 
 static void sum_much(sley_comm *comm, void *arg)
