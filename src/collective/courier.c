@@ -112,12 +112,11 @@ static sley_status fail_differ(const struct sley_courier *courier,
 static void absorb(struct sley_courier *courier, struct sley_message *message,
                    const struct sley_letter *letter, const void *data)
 {
-    if (sley_result_streams(courier->mail.region.comm, message->bytes)) {
-        sley_bypass_copy(message->data + message->done, data, letter->bytes);
+    bool streaming = sley_result_streams(courier->mail.region.comm, message->bytes);
+    if (letter->bytes > 0)
+        sley_take_lines(message->data + message->done, data, letter->bytes, streaming);
+    if (streaming)
         sley_bypass_fence();
-    } else if (letter->bytes > 0) {
-        memcpy(message->data + message->done, data, letter->bytes);
-    }
     message->done += letter->bytes;
     if (message->done < message->bytes)
         return;
@@ -299,7 +298,6 @@ static sley_status step_link(struct sley_courier *courier, int peer, bool *moved
         return st;
     *moved = true;
     st = read_letter(courier, peer, letter, data);
-    sley_claim_lines(data, letter->bytes);
     return st == SLEY_OK ? sley_mail_take(&courier->mail, &link->box, peer) : st;
 }
 

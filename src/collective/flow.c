@@ -91,12 +91,12 @@ static void deliver(const struct pipeline *pipeline, const void *data, int from,
     if (chunk.bytes == 0)
         return;
     char *dst = (char *)pipeline->flow->dst + chunk.offset;
-    if (dst != data && pipeline->streaming)
+    if (pipeline->sole_reader && from != pipeline->rank)
+        sley_take_lines(dst, data, chunk.bytes, pipeline->streaming);
+    else if (dst != data && pipeline->streaming)
         sley_bypass_copy(dst, data, chunk.bytes);
     else if (dst != data)
         memcpy(dst, data, chunk.bytes);
-    if (pipeline->sole_reader && from != pipeline->rank)
-        sley_claim_lines(data, chunk.bytes);
 }
 
 static void keep_own(const struct pipeline *pipeline, int64_t index)
