@@ -3,12 +3,23 @@
 #include "collective/claim.h"
 #include "collective/planner/caches.h"
 #include "kernel/bypass.h"
+#include "transport/pull.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define MOST_EARLY_MIB 64
+#define VERY_LONG (256 * 1024)
+
+/* The `total` of a letter that opens no message. */
+#define CONTINUES (-1)
+#define RECEIPT                                                                                    \
+    (-2) /* its data is the number of the letter that opened the one that was pulled               \
+          */
+
+_Static_assert(sizeof(struct sley_pull) <= sizeof((struct sley_letter){0}).data,
+               "it fits a letter");
 
 static void courier_destroy(struct sley_part *part)
 {
@@ -36,6 +47,7 @@ static sley_status courier_create(struct sley_part **part, sley_comm *comm)
     }
     courier->part.destroy = courier_destroy;
     courier->mail = mail;
+    courier->proof = sley_mix(comm->control->job.name, comm->rank);
     *part = &courier->part;
     return SLEY_OK;
 }
@@ -48,42 +60,11 @@ sley_status sley_courier_get(sley_comm *comm, struct sley_courier **courier)
     return st;
 }
 
-static void append(struct sley_message_list *list, struct sley_message *message)
+static struct sley_found find_tag(struct sley_message_list *list, int tag)
 {
-    message->next = NULL;
-    *(list->first ? &list->last->next : &list->first) = message;
-    list->last = message;
-}
-
-/* A message in a list, or none. */
-struct found {
-    struct sley_message_list *list;
-    struct sley_message *before, *message;
-};
-
-static struct found first_of(struct sley_message_list *list)
-{
-    return (struct found){list, NULL, list->first};
-}
-
-static struct found after(struct found found)
-{
-    return (struct found){found.list, found.message, found.message->next};
-}
-
-static struct sley_message *take_out(struct found found)
-{
-    *(found.before ? &found.before->next : &found.list->first) = found.message->next;
-    if (found.list->last == found.message)
-        found.list->last = found.before;
-    return found.message;
-}
-
-static struct found find_tag(struct sley_message_list *list, int tag)
-{
-    struct found found = first_of(list);
+    struct sley_found found = sley_list_first(list);
     while (found.message && found.message->tag != tag)
-        found = after(found);
+        found = sley_list_after(found);
     return found;
 }
 
@@ -109,6 +90,32 @@ static sley_status fail_differ(const struct sley_courier *courier,
     return sley_control_fail(comm->control, comm->rank);
 }
 
+static void finish(struct sley_courier *courier, const struct sley_message *message)
+{
+    courier->unfinished--;
+    if (message->sender)
+        *message->sender = message->peer;
+}
+
+/* Such a message's opening letter says where it lies, and has none of it. */
+static bool can_be_pulled(const struct sley_courier *courier, const struct sley_message *message)
+{
+    return message->bytes >= VERY_LONG &&
+           sley_region_is_direct(&courier->mail.region, message->peer);
+}
+
+static bool pull(struct sley_courier *courier, const struct sley_message *message,
+                 const struct sley_letter *letter)
+{
+    struct sley_link *link = &courier->links[message->peer];
+    if (!courier->sends_much || link->pull_failed || !can_be_pulled(courier, message))
+        return false;
+    struct sley_pull source;
+    memcpy(&source, letter->data, sizeof source);
+    link->pull_failed = !sley_pull(message->data, &source, message->bytes);
+    return !link->pull_failed;
+}
+
 static void absorb(struct sley_courier *courier, struct sley_message *message,
                    const struct sley_letter *letter, const void *data)
 {
@@ -118,11 +125,8 @@ static void absorb(struct sley_courier *courier, struct sley_message *message,
     if (streaming)
         sley_bypass_fence();
     message->done += letter->bytes;
-    if (message->done < message->bytes)
-        return;
-    courier->unfinished--;
-    if (message->sender)
-        *message->sender = message->peer;
+    if (message->done == message->bytes)
+        finish(courier, message);
 }
 
 /* A receive meets the opening letter `number` of `peer`. */
@@ -133,12 +137,20 @@ static sley_status match(struct sley_courier *courier, struct sley_message *mess
     message->letter = number;
     if (letter->total != message->bytes || letter->dtype != message->dtype)
         return fail_differ(courier, message, letter);
+    struct sley_link *link = &courier->links[peer];
+    const sley_comm *comm = courier->mail.region.comm;
+    if (pull(courier, message, letter)) {
+        sley_list_append(&link->unsent, message);
+        activate(courier, peer);
+        /* A sender that gives up, and may then change the data, has failed the communicator. */
+        sley_status st = sley_control_status(comm->control);
+        return st == SLEY_OK ? sley_mail_connect(&courier->mail, &link->box, peer) : st;
+    }
     sley_status st = SLEY_OK;
     if (letter->bytes < letter->total) {
-        struct sley_link *link = &courier->links[peer];
         if (!link->matched.first)
             st = sley_mail_ask(&courier->mail, peer, number);
-        append(&link->matched, message);
+        sley_list_append(&link->matched, message);
         activate(courier, peer);
     }
     absorb(courier, message, letter, data);
@@ -206,7 +218,8 @@ static sley_status add_receive(struct sley_courier *courier, struct sley_message
         activate(courier, (courier->turn + i) % size);
     if (!any)
         activate(courier, message->peer);
-    append(any ? &courier->wanted_from_any : &courier->links[message->peer].wanted, message);
+    sley_list_append(any ? &courier->wanted_from_any : &courier->links[message->peer].wanted,
+                     message);
     return SLEY_OK;
 }
 
@@ -216,41 +229,62 @@ sley_status sley_courier_add(struct sley_courier *courier, struct sley_message *
     if (!message->sends)
         return add_receive(courier, message);
     struct sley_link *link = &courier->links[message->peer];
-    append(&link->unsent, message);
+    courier->sends_much = courier->sends_much || message->bytes >= VERY_LONG;
+    sley_list_append(&link->unsent, message);
     activate(courier, message->peer);
     return sley_mail_connect(&courier->mail, &link->box, message->peer);
 }
 
-/* The send that can go on: the one that the peer has asked for, or else the next to open. */
-static struct found next_send(struct sley_courier *courier, int peer)
+static struct sley_found find_offer(struct sley_link *link, uint64_t letter)
 {
-    struct sley_link *link = &courier->links[peer];
-    struct found found = first_of(&link->offered);
-    uint64_t asked = found.message ? sley_mail_asked(&courier->mail, peer) : 0;
-    while (found.message && found.message->letter != asked)
-        found = after(found);
-    return found.message ? found : first_of(&link->unsent);
+    struct sley_found found = sley_list_first(&link->offered);
+    while (found.message && found.message->letter != letter)
+        found = sley_list_after(found);
+    return found;
 }
 
-static sley_status send_letter(struct sley_courier *courier, struct found found)
+/* The send that can go on: the one that the peer has asked for, or else the next to open. */
+static struct sley_found next_send(struct sley_courier *courier, int peer)
+{
+    struct sley_link *link = &courier->links[peer];
+    struct sley_found found =
+        find_offer(link, link->offered.first ? sley_mail_asked(&courier->mail, peer) : 0);
+    return found.message ? found : sley_list_first(&link->unsent);
+}
+
+static sley_status send_receipt(struct sley_courier *courier, const struct sley_message *message)
+{
+    struct sley_letter letter = {.total = RECEIPT, .bytes = sizeof message->letter};
+    finish(courier, message);
+    return sley_mail_send(&courier->mail, &courier->links[message->peer].box, message->peer,
+                          &letter, &message->letter);
+}
+
+static sley_status send_letter(struct sley_courier *courier, struct sley_found found)
 {
     struct sley_message *message = found.message;
     struct sley_link *link = &courier->links[message->peer];
     bool opens = found.list == &link->unsent;
     struct sley_letter letter = {
-        .total = opens ? message->bytes : -1,
+        .total = opens ? message->bytes : CONTINUES,
         .tag = message->tag,
         .bytes = (uint16_t)sley_min(message->bytes - message->done, courier->mail.letter_bytes),
         .dtype = message->dtype};
+    if (opens && can_be_pulled(courier, message)) {
+        const sley_comm *comm = courier->mail.region.comm;
+        struct sley_pull source = {message->data, &courier->proof, courier->proof,
+                                   sley_comm_member(comm, comm->rank)->pid};
+        memcpy(letter.data, &source, sizeof source);
+        letter.bytes = 0;
+    }
     sley_status st = sley_mail_send(&courier->mail, &link->box, message->peer, &letter,
                                     opens ? message->data : message->data + message->done);
     message->done += letter.bytes;
     if (message->done == message->bytes) {
-        take_out(found);
-        courier->unfinished--;
+        finish(courier, sley_list_take(found));
     } else if (opens) {
         message->letter = link->box.sent;
-        append(&link->offered, take_out(found));
+        sley_list_append(&link->offered, sley_list_take(found));
     }
     return st;
 }
@@ -259,38 +293,45 @@ static sley_status read_letter(struct sley_courier *courier, int peer,
                                const struct sley_letter *letter, const void *data)
 {
     struct sley_link *link = &courier->links[peer];
-    if (letter->total < 0) {
+    if (letter->total == RECEIPT) {
+        uint64_t number;
+        memcpy(&number, data, sizeof number);
+        finish(courier, sley_list_take(find_offer(link, number)));
+        return SLEY_OK;
+    }
+    if (letter->total == CONTINUES) {
         struct sley_message *message = link->matched.first;
         absorb(courier, message, letter, data);
         if (message->done < message->bytes)
             return SLEY_OK;
-        take_out(first_of(&link->matched));
+        sley_list_take(sley_list_first(&link->matched));
         return link->matched.first
                    ? sley_mail_ask(&courier->mail, peer, link->matched.first->letter)
                    : SLEY_OK;
     }
-    struct found found = find_tag(&link->wanted, letter->tag);
-    struct found any = find_tag(&courier->wanted_from_any, letter->tag);
+    struct sley_found found = find_tag(&link->wanted, letter->tag);
+    struct sley_found any = find_tag(&courier->wanted_from_any, letter->tag);
     if (any.message && (!found.message || any.message->position < found.message->position))
         found = any;
     if (!found.message)
         return put_aside(courier, peer, letter, data);
-    return match(courier, take_out(found), peer, link->box.taken + 1, letter, data);
+    return match(courier, sley_list_take(found), peer, link->box.taken + 1, letter, data);
 }
 
 static sley_status step_link(struct sley_courier *courier, int peer, bool *moved)
 {
     struct sley_link *link = &courier->links[peer];
-    struct found send = next_send(courier, peer);
+    struct sley_found send = next_send(courier, peer);
     bool blocked = send.message && !sley_mail_has_room(&courier->mail, &link->box, peer);
     sley_status st = SLEY_OK;
     if (send.message && !blocked) {
         *moved = true;
-        st = send_letter(courier, send);
+        st = send.message->sends ? send_letter(courier, send)
+                                 : send_receipt(courier, sley_list_take(send));
     }
     /* A sender that is blocked reads too, since the peer may be blocked on it likewise. */
-    bool reads =
-        blocked || link->wanted.first || link->matched.first || courier->wanted_from_any.first;
+    bool reads = blocked || link->offered.first || link->wanted.first || link->matched.first ||
+                 courier->wanted_from_any.first;
     const void *data = NULL;
     const struct sley_letter *letter =
         reads ? sley_mail_peek(&courier->mail, &link->box, peer, &data) : NULL;
@@ -336,4 +377,5 @@ void sley_courier_reset(struct sley_courier *courier)
     courier->wanted_from_any.first = NULL;
     courier->active_count = 0;
     courier->unfinished = 0;
+    courier->sends_much = false;
 }

@@ -2,34 +2,15 @@
  *
  * A message opens with one letter. If that does not hold it all, the rest follows when the receiver
  * has matched it and asks, one message at a time for each pair. An opening letter that no receive
- * wants yet is put aside, so that it does not block those behind it. */
+ * wants yet is put aside, so that it does not block those behind it.
+ *
+ * Letters cost two copies, one on each core. That is fastest unless the receiver has much to send
+ * too; then it pulls a very long message in one copy, if the system allows, and sends a receipt. */
 #ifndef SLEY_COLLECTIVE_COURIER_H
 #define SLEY_COLLECTIVE_COURIER_H
 
+#include "collective/message_list.h"
 #include "onesided/mail.h"
-
-#include <sley/tensor.h>
-
-#define SLEY_ANY_PEER (-1)
-
-struct sley_message {
-    bool sends;
-    char *data;
-    int64_t bytes;
-    sley_dtype dtype;
-    int peer, tag;
-    int *sender;
-
-    /* The engine's. */
-    struct sley_message *next;
-    size_t position; /* among those of the run */
-    uint64_t letter; /* the number of the one that opened it */
-    int64_t done;
-};
-
-struct sley_message_list {
-    struct sley_message *first, *last;
-};
 
 /* An opening letter that was put aside. */
 struct sley_early {
@@ -42,21 +23,24 @@ struct sley_early {
 /* All that is under way with one peer. */
 struct sley_link {
     struct sley_postbox box;
-    struct sley_message_list unsent, offered; /* sends: not yet opened; opened, and long */
+    struct sley_message_list unsent, offered; /* sends not yet opened, and receipts; long sends */
     struct sley_message_list wanted, matched; /* receives: not yet matched; matched, and long */
     struct sley_early *early, *last_early;
     bool active;
+    bool pull_failed;
 };
 
 struct sley_courier {
     struct sley_part part;
     struct sley_mail mail;
     int64_t early_bytes;
-    int turn; /* where the next search of all peers starts, so that none is starved */
+    uint64_t proof; /* for a pull */
+    int turn;       /* where the next search of all peers starts, so that none is starved */
 
     /* Of the current run. */
     struct sley_message_list wanted_from_any;
     size_t unfinished;
+    bool sends_much;
     int active_count;
     uint16_t active[SLEY_MAX_RANKS];
 

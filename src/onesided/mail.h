@@ -7,10 +7,10 @@
 
 /* With its sequence number, this fills one cache line. */
 struct sley_letter {
-    int64_t total; /* the bytes of the message that it opens, or -1 if it continues one */
+    int64_t total; /* the bytes of the message that it opens, or a negative kind */
     int32_t tag;
     uint16_t bytes, dtype;
-    char data[40]; /* if `bytes` fit */
+    char data[40]; /* if `bytes` fit; with none, it goes as the sender has filled it */
 };
 
 /* One rank's side of its two queues with one peer. Zero at first. */

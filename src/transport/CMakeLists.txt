@@ -1,1 +1,1 @@
-sley_objects(sley_transport delayed.c job.c rendezvous.c segment.c socket.c)
+sley_objects(sley_transport delayed.c job.c pull.c rendezvous.c segment.c socket.c)

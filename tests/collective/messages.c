@@ -1,9 +1,13 @@
-/* Sends, receives and groups, on ranks that are threads. */
+/* Sends, receives and groups. */
 #include "collective/model.h"
 #include "support/values.h"
 
+#include <linux/capability.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #define MESSAGES 60
 
@@ -119,6 +123,68 @@ static void test_any_source(void **state)
     run_threads(5, NULL, receive_from_any, &(size_t){500001});
 }
 
+static bool drop_privileges(void)
+{
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    return syscall(SYS_capset, &header, (struct __user_cap_data_struct[2]){{0}}) == 0;
+}
+
+static void swap_long_messages(sley_comm *comm, void *denied)
+{
+    /* A process that cannot be dumped can be read only with a privilege. */
+    if (*(bool *)denied)
+        CHECK(drop_privileges() && prctl(PR_SET_DUMPABLE, 0) == 0);
+    enum {
+        BYTES = 3000001
+    };
+    int rank = sley_comm_rank(comm);
+    char *src = new_input(rank, BYTES), *dst = new_input(2, BYTES);
+    CHECK_OK(sley_barrier(comm, SLEY_TIMEOUT_DEFAULT, NULL));
+    CHECK_OK(sley_group_start());
+    CHECK_OK(sley_send(comm, src, BYTES, SLEY_U8, 1 - rank, 0, NULL));
+    CHECK_OK(sley_recv(comm, dst, BYTES, SLEY_U8, 1 - rank, 0, NULL));
+    CHECK_OK(sley_group_end());
+    CHECK(holds(dst, 1 - rank, BYTES));
+    free(src);
+    free(dst);
+}
+
+static void test_processes_that_may_and_may_not_read_each_other(void **state)
+{
+    (void)state;
+    run_processes(2, NULL, swap_long_messages, &(bool){false});
+    run_processes(2, NULL, swap_long_messages, &(bool){true});
+}
+
+static void test_one_thread_drives_a_fused_matmul(void **state)
+{
+    (void)state;
+    static const float x[2][2] = {{1, 2}, {3, 4}}, weights[2][2] = {{5, 6}, {7, 8}};
+    float y[2] = {0};
+    sley_comm *comms[2];
+    sley_gmm_plan *plans[2];
+    CHECK_OK(sley_comm_init_all(comms, 2, NULL));
+    CHECK_OK(sley_group_start());
+    for (int r = 0; r < 2; r++) {
+        sley_tensor weight = sley_matrix(weights[r], SLEY_F32, 2, 1);
+        sley_tensor in = sley_matrix(x[r], SLEY_F32, 1, 2),
+                    out = sley_matrix(&y[r], SLEY_F32, 1, 1);
+        CHECK_OK(sley_gmm_plan_create(
+            &plans[r], comms[r],
+            &(sley_gmm_desc){sizeof(sley_gmm_desc), .groups = 1, .weight = &weight}));
+        CHECK_OK(sley_gmm_run(plans[r],
+                              &(sley_gmm_args){sizeof(sley_gmm_args), .y = &out, .y_count = 1,
+                                               .x = &in, .x_count = 1},
+                              NULL));
+    }
+    CHECK_OK(sley_group_end());
+    for (int r = 0; r < 2; r++) {
+        CHECK(y[r] == 5 + 12 + 21 + 32);
+        sley_gmm_plan_destroy(plans[r]);
+        sley_comm_destroy(comms[r]);
+    }
+}
+
 static void test_one_thread_drives_all_ranks(void **state)
 {
     (void)state;
@@ -198,6 +264,8 @@ int main(void)
         cmocka_unit_test(test_random_traffic),
         cmocka_unit_test(test_tags_are_received_in_any_order),
         cmocka_unit_test(test_any_source),
+        cmocka_unit_test(test_processes_that_may_and_may_not_read_each_other),
+        cmocka_unit_test(test_one_thread_drives_a_fused_matmul),
         cmocka_unit_test(test_one_thread_drives_all_ranks),
         cmocka_unit_test(test_communicators_in_opposite_orders),
     };
