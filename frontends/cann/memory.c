@@ -46,9 +46,11 @@ static int compare(const void *left, const void *right)
     return a_start == b_start || a_start - b_start < b->bytes ? 0 : 1;
 }
 
-static struct block *find(const void *address)
+/* The block that holds `start`, or with a length, any that the range touches. */
+static struct block *find(const void *start, size_t bytes)
 {
-    struct block **node = tfind(&(struct block){.start = (char *)address}, &tree, compare);
+    struct block key = {.start = (char *)start, .bytes = bytes};
+    struct block **node = tfind(&key, &tree, compare);
     return node ? *node : NULL;
 }
 
@@ -140,7 +142,7 @@ static aclError give_back(void *pointer, bool on_device)
         return ACL_SUCCESS;
     sley_status st = SLEY_OK;
     pthread_rwlock_wrlock(&lock);
-    struct block *block = find(pointer);
+    struct block *block = find(pointer, 0);
     if (!block || block->start != pointer || block->on_device != on_device)
         st = CANN_INVALID("%p is not a block from %s", pointer,
                           on_device ? "aclrtMalloc" : "aclrtMallocHost");
@@ -189,7 +191,8 @@ aclError aclrtFreeHost(void *hostPtr)
 static sley_status check_range(const struct cann_range *range, const struct block *block)
 {
     size_t room = block ? (size_t)(block->start + block->bytes - (const char *)range->start) : 0;
-    if (range->start && (!block || (!block->freed && range->bytes <= room)))
+    bool early = block && (uintptr_t)range->start < (uintptr_t)block->start;
+    if (range->start && (!block || (!block->freed && !early && range->bytes <= room)))
         return SLEY_OK;
     char name[64];
     snprintf(name, sizeof name, range->index < 0 ? "%s" : "%s[%d]", range->name, range->index);
@@ -197,6 +200,9 @@ static sley_status check_range(const struct cann_range *range, const struct bloc
         return CANN_INVALID("%s needs %zu bytes, but its address is NULL", name, range->bytes);
     if (block->freed)
         return CANN_INVALID("%s is in memory that has been freed", name);
+    if (early)
+        return CANN_INVALID("%s begins %zu bytes before an allocation, and runs into it", name,
+                            room - block->bytes);
     return CANN_INVALID("%s needs %zu bytes, but its allocation ends after %zu", name, range->bytes,
                         room);
 }
@@ -209,7 +215,9 @@ static sley_status visit(const struct cann_range *ranges, int count, struct cann
     for (int i = 0; i < count && st == SLEY_OK; i++) {
         if (ranges[i].bytes == 0)
             continue;
-        struct block *block = find(ranges[i].start);
+        struct block *block = find(ranges[i].start, 0);
+        if (!block && ranges[i].start)
+            block = find(ranges[i].start, ranges[i].bytes);
         st = check_range(&ranges[i], block);
         if (st == SLEY_OK && block && pins) {
             atomic_fetch_add(&block->users, 1);

@@ -1,6 +1,6 @@
 /* Checks on the memory that a call is given, and its protection while the call is queued.
  *
- * A range that starts in a block of aclrtMalloc() or aclrtMallocHost() must end in it, and the
+ * A range that touches a block of aclrtMalloc() or aclrtMallocHost() must lie in it, and the
  * block must not have been freed. Other addresses are the program's own affair. */
 #ifndef CANN_MEMORY_H
 #define CANN_MEMORY_H

@@ -119,11 +119,16 @@ static bool place(struct cann_tensor *tensor, char *data, int64_t offset)
         int64_t *side = reach < 0 ? &below : &above;
         overflow |= __builtin_add_overflow(*side, reach, side);
     }
+    overflow |= __builtin_add_overflow(offset, below, &below);
+    overflow |= __builtin_add_overflow(offset, above, &above);
     if (overflow)
         return false;
+    /* Taking in `data` ties the view to its allocation, however far the offset throws it. */
+    below = below < 0 ? below : 0;
+    above = above > 0 ? above : 0;
     tensor->span = empty ? 0 : (size_t)above - (size_t)below;
     view->data = data ? data + offset : NULL;
-    tensor->lowest = data && !empty ? data + offset + below : NULL;
+    tensor->lowest = data && !empty ? data + below : NULL;
     return true;
 }
 

@@ -9,7 +9,7 @@ struct cann_tensor {
     sley_tensor view; /* with SLEY_DTYPE_NONE for a type that Sley lacks */
     aclDataType type;
     aclFormat format;
-    const void *lowest; /* the bytes that the view touches */
+    const void *lowest; /* the bytes that the view touches, and any between them and `data` */
     size_t span;
 };
 

@@ -249,6 +249,28 @@ static void a_run_needs_memory_behind_its_tensors(void **state)
     OK(aclrtFree(blocks[1]));
 }
 
+static void an_offset_cannot_leave_the_allocation(void **state)
+{
+    struct rank *rank = *state;
+    OK(aclrtSetCurrentContext(rank->context));
+    void *block = on_device(NULL, 24);
+    const int64_t offsets[] = {12, 4096, -1};
+    const char *texts[] = {"x[0] needs 48 bytes, but its allocation ends after 24",
+                           "x[0] needs 8216 bytes", "x[0] begins 2 bytes before"};
+    for (int i = 0; i < 3; i++) {
+        uint64_t bytes;
+        aclOpExecutor *executor;
+        prepare(0, 1, ACL_BF16);
+        swap_in(
+            X, 0,
+            aclCreateTensor(DIMS(3, 4), ACL_BF16, NULL, offsets[i], ACL_FORMAT_ND, NULL, 0, block));
+        OK(plan_into(&bytes, &executor));
+        REFUSED(aclnnGroupedMatMulAllReduce(rank->workspace, bytes, executor, NULL), INVALID,
+                texts[i]);
+    }
+    OK(aclrtFree(block));
+}
+
 static int set_up(void **state)
 {
     make_pair(state);
@@ -267,6 +289,7 @@ int main(void)
         cmocka_unit_test(shapes),
         cmocka_unit_test(limits_hold_unless_lifted),
         cmocka_unit_test(a_run_needs_memory_behind_its_tensors),
+        cmocka_unit_test(an_offset_cannot_leave_the_allocation),
     };
     return cmocka_run_group_tests(tests, set_up, destroy_pair);
 }
