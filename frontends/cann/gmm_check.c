@@ -51,6 +51,9 @@ sley_status cann_gmm_check_outline(const struct cann_gmm_call *call)
     if (groups < 1 || groups > most)
         return CANN_INVALID("weight has %" PRId64 " tensors; it must have 1 to %d%s", groups, most,
                             groups > most && most == MAX_LIST ? LIFT : "");
+    if (call->group_list && call->group_list->count > MAX_LIST && limits_apply())
+        return CANN_INVALID("groupList has %" PRId64 " entries; it must have at most %d" LIFT,
+                            call->group_list->count, MAX_LIST);
     int64_t biases = call->operands[CANN_BIAS].count;
     if (biases != 0 && biases != groups)
         return CANN_INVALID("bias has %" PRId64 " tensors; it must have none, or %" PRId64

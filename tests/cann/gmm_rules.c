@@ -210,6 +210,8 @@ static void limits_hold_unless_lifted(void **state)
     OK(plan());
     prepare(3, 65, ACL_BF16);
     LIMITED(plan(), "weight has 65 tensors; it must have 1 to 64");
+    OK(WITH(0, call.end_count = 64));
+    LIMITED(WITH(0, call.end_count = 65), "groupList has 65 entries");
     OK(plan_sizes(65536, 65535, 65535, false, false));
     OK(plan_sizes(65535, 65536, 65535, true, false));
     OK(plan_sizes(2, 2, 65536, false, true));
