@@ -34,6 +34,12 @@ sley_status sley_gate_create(sley_gate **out, sley_window *window, int64_t *sign
         return sley_fail_null("gate");
     if (threads < 1)
         return sley_fail(SLEY_EINVAL, "threads is %d; a gate needs at least 1", threads);
+    /* Peers may already have arrived, but only this rank sets its own signal. */
+    int64_t used = atomic_load((_Atomic int64_t *)&signals[comm->rank]);
+    if (used != 0)
+        return sley_fail(SLEY_EINVAL,
+                         "signals[%d] is %" PRId64 "; a new gate needs signals that start at zero",
+                         comm->rank, used);
     sley_gate *gate = sley_alloc(sizeof *gate + comm->size * sizeof(int), "a gate");
     if (!gate)
         return SLEY_ENOMEM;

@@ -50,6 +50,9 @@ static void meet(sley_comm *comm, void *arg)
     struct meeting meeting = meeting_open(comm, sley_comm_rank(comm) + 1);
     run_team(sley_comm_rank(comm) + 1, swap_notes, &meeting);
     sley_gate_destroy(meeting.gate);
+    /* A second gate on the same signals would stand open for as many rounds. */
+    CHECK_FAILS(sley_gate_create(&meeting.gate, meeting.window, meeting.board->signals, 1),
+                SLEY_EINVAL, "is 60; a new gate needs signals that start at zero");
     CHECK_OK(sley_window_destroy(meeting.window));
 }
 RANK_TEST(a_gate_publishes_the_puts_of_every_thread, run_threads, RANKS, meet)
