@@ -157,9 +157,8 @@ sley_status sley_window_destroy(sley_window *window)
 {
     if (!window)
         return SLEY_OK;
-    sley_status st = sley_window_check(window);
-    if (st != SLEY_OK)
-        return st;
+    if (!sley_handle_is_ours(&handles, window))
+        return sley_handle_refuse(&handles, window, "window");
     const struct sley_region *region = &window->region;
     sley_comm *comm = region->comm;
 
@@ -169,7 +168,9 @@ sley_status sley_window_destroy(sley_window *window)
     struct sley_call call;
     struct sley_stamp stamp = {
         .kind = SLEY_CALL_WINDOW_DESTROY, .count = window->bytes, .detail = window->number};
-    st = sley_call_begin(&call, comm, &stamp, false);
+    sley_status st = sley_comm_check(comm);
+    if (st == SLEY_OK)
+        st = sley_call_begin(&call, comm, &stamp, false);
     if (st == SLEY_OK)
         st = sley_call_end(&call, sley_exchange_sync(&call));
     /* After a failure a peer may still be reading, so the pages stay until all have left. */

@@ -47,6 +47,16 @@ static void ask_too_much(sley_comm *comm, void *arg)
 }
 RANK_TEST(all_ranks_learn_that_memory_ran_out, run_threads, 2, ask_too_much)
 
+static void destroy_late(sley_comm *comm, void *arg)
+{
+    (void)arg;
+    sley_window *window = zeroed_window(comm, BYTES);
+    CHECK_OK(sley_comm_finalize(comm));
+    REFUSED(sley_window_destroy(window), "finalized");
+    CHECK(sley_window_bytes(window) == 0);
+}
+RANK_TEST(a_window_is_gone_whatever_its_destroy_returns, run_threads, 2, destroy_late)
+
 struct rig {
     sley_window *window;
     char *own;
@@ -188,6 +198,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(windows_are_zeroed_and_agreed_on),
         cmocka_unit_test(all_ranks_learn_that_memory_ran_out),
+        cmocka_unit_test(a_window_is_gone_whatever_its_destroy_returns),
         cmocka_unit_test(bad_arguments_move_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
