@@ -57,7 +57,8 @@ SLEY_API sley_status sley_put_staged(sley_window *window, const sley_tensor *dst
  * include the caller, or every rank if `ranks` is null and `count` is 0. */
 
 /* Combine those ranks' `src` into `dst`, which may be the caller's own `src`. The order is the
- * pairwise tree of sley_allreduce(), over places in the list. */
+ * pairwise tree of sley_allreduce(), over places in the list. `op` is SLEY_SUM, SLEY_PROD, SLEY_MIN
+ * or SLEY_MAX. */
 SLEY_API sley_status sley_window_reduce(sley_window *window, const sley_tensor *dst,
                                         const sley_tensor *src, sley_op op, const int *ranks,
                                         int count, sley_stream *stream);

@@ -132,7 +132,8 @@ sley_status sley_window_reduce(sley_window *window, const sley_tensor *dst, cons
                                sley_op op, const int *ranks, int count, sley_stream *stream)
 {
     if ((unsigned)op > SLEY_MAX)
-        return sley_fail(SLEY_EINVAL, "op is %d, which is not a sley_op", (int)op);
+        return sley_fail(SLEY_EINVAL, "op is %d; a rooted reduce takes sum, prod, min or max",
+                         (int)op);
     struct rooted rooted;
     rooted.op = op;
     sley_status st = check_rooted(&rooted, window, SLEY_MOVE_GET, dst, src, ranks, count);

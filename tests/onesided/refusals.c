@@ -114,7 +114,8 @@ static void refuse_views(const struct rig *rig)
     REFUSED(sley_get_batch(rig->window, &(sley_request){0}, NULL, NULL, NULL, -1, 0), "count");
     REFUSED(sley_window_broadcast(rig->window, &rig->remote, &rig->local, (int[]){1, 1}, 2, NULL),
             "twice");
-    REFUSED(sley_window_reduce(rig->window, &rig->local, &rig->remote, 9, NULL, 0, NULL), "op");
+    REFUSED(sley_window_reduce(rig->window, &rig->local, &rig->remote, SLEY_AVG, NULL, 0, NULL),
+            "takes sum, prod, min or max");
     bad = rig->local;
     bad.memory = SLEY_MEMORY_CUDA;
     CHECK(sley_get(rig->window, &bad, &rig->remote, 1, NULL) == SLEY_EUNSUPPORTED);
