@@ -188,6 +188,7 @@ static void walks_and_gates_outlive_their_window(void **state)
     sley_walk *walk = NULL;
     sley_gate *gate = NULL;
     sley_tile tile;
+    memset(rig.own, 0, sizeof(int64_t));
     CHECK_OK(sley_gate_create(&gate, rig.window, (int64_t *)rig.own, 1));
     CHECK_OK(sley_walk_get(&walk, rig.window, &ping, &pong, &src, 0, SLEY_MOVER_ENGINE));
     CHECK(sley_walk_next(walk, &tile));
