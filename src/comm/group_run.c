@@ -9,6 +9,7 @@ struct share {
     const struct launch *launch;
     size_t first, end; /* of the operations */
     struct sley_turn turn;
+    bool handed;         /* over, or that has failed */
     sley_stream *worker; /* null if none has taken it */
 };
 
@@ -104,7 +105,7 @@ static void keep_first_failure(struct launch *launch, sley_status st)
  * communicators fail, and then it waits for nothing. */
 static void hand_over(struct launch *launch, struct share *share)
 {
-    sley_turn_await(&share->turn); /* an earlier group may still be using the worker */
+    share->handed = true;
     struct sley_part *part = NULL;
     sley_status st = sley_comm_part(launch->operations[share->first].comm, &part, SLEY_PART_WORKER,
                                     worker_create);
@@ -119,14 +120,59 @@ static void hand_over(struct launch *launch, struct share *share)
         sley_comm_fail_here(launch->operations[i].comm);
 }
 
+/* Hand over the shares whose turns have come, and return one whose has not, or null. The first is
+ * kept for this thread if no other is left. */
+static struct share *hand_over_due(struct launch *launch)
+{
+    struct share *waiting = NULL;
+    for (size_t i = launch->share_count; i-- > 0;) {
+        struct share *share = &launch->shares[i];
+        if (share->handed || (i == 0 && !waiting))
+            continue;
+        if (sley_turn_is_due(&share->turn))
+            hand_over(launch, share);
+        else
+            waiting = share;
+    }
+    return waiting;
+}
+
+static bool any_is_due(void *arg)
+{
+    const struct launch *launch = arg;
+    for (size_t i = 0; i < launch->share_count; i++) {
+        if (!launch->shares[i].handed && sley_turn_is_due(&launch->shares[i].turn))
+            return true;
+    }
+    return false;
+}
+
+/* A sleeper hears one bell. With a poll it also wakes to look at the other turns. */
+static sley_status look_again(void *arg)
+{
+    (void)arg;
+    return SLEY_OK;
+}
+
+/* A share goes to its worker only in its turn, since an earlier group may still be using that. The
+ * turns may come in any order, and one may need another share to run first. */
+static void hand_over_all(struct launch *launch)
+{
+    for (struct share *waiting; (waiting = hand_over_due(launch));)
+        sley_wait(&(struct sley_wait){.ready = any_is_due,
+                                      .poll = look_again,
+                                      .arg = launch,
+                                      .bell = &waiting->turn.order->bell,
+                                      .patience = SLEY_WAIT_YIELD});
+}
+
 static void run_shares(struct launch *launch)
 {
     if (atomic_load(&launch->cancelled))
         keep_first_failure(
             launch,
             sley_fail(SLEY_EABORTED, "earlier work on one of the group's streams had failed"));
-    for (size_t i = 1; i < launch->share_count; i++)
-        hand_over(launch, &launch->shares[i]);
+    hand_over_all(launch);
     for (size_t i = 0; i < launch->share_count; i++) {
         struct share *share = &launch->shares[i];
         keep_first_failure(launch, share->worker

@@ -56,14 +56,14 @@ struct sley_turn sley_turn_take(sley_comm *comm)
                                     : next_turn(comm->order);
 }
 
-void sley_turn_await(const struct sley_turn *turn)
+bool sley_turn_is_due(const struct sley_turn *turn)
 {
-    await_turn(turn->order, turn->number);
+    return atomic_load(&turn->order->completed) >= turn->number;
 }
 
 void sley_turn_enter(struct sley_turn *turn)
 {
-    sley_turn_await(turn);
+    await_turn(turn->order, turn->number);
     turn->outer = holder_of;
     holder_of = turn->order;
 }

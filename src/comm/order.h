@@ -47,7 +47,7 @@ struct sley_turn {
 };
 
 struct sley_turn sley_turn_take(sley_comm *comm);
-void sley_turn_await(const struct sley_turn *turn);
+bool sley_turn_is_due(const struct sley_turn *turn);
 
 /* Await it, and hold it on this thread until leaving. */
 void sley_turn_enter(struct sley_turn *turn);

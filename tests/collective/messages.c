@@ -257,6 +257,28 @@ static void test_communicators_in_opposite_orders(void **state)
                 &(sley_comm_options){sizeof(sley_comm_options), .share = 1});
 }
 
+/* One rank's first barrier is queued before the group that holds its peer's. */
+static void test_a_busy_handle_does_not_hold_up_the_others(void **state)
+{
+    (void)state;
+    sley_comm *comms[2];
+    sley_stream *stream = NULL;
+    CHECK_OK(sley_comm_init_all(comms, 2, NULL));
+    CHECK_OK(sley_stream_create(&stream, NULL));
+    for (int busy = 0; busy < 2; busy++) {
+        CHECK_OK(sley_barrier(comms[busy], 10000000, stream));
+        CHECK_OK(sley_group_start());
+        CHECK_OK(sley_barrier(comms[1 - busy], 0, NULL));
+        for (int r = 0; r < 2; r++)
+            CHECK_OK(sley_barrier(comms[r], 0, NULL));
+        CHECK_OK(sley_group_end());
+        CHECK_OK(sley_stream_wait(stream, SLEY_TIMEOUT_NEVER));
+    }
+    sley_stream_destroy(stream);
+    for (int r = 0; r < 2; r++)
+        sley_comm_destroy(comms[r]);
+}
+
 int main(void)
 {
     model_init();
@@ -268,6 +290,7 @@ int main(void)
         cmocka_unit_test(test_one_thread_drives_a_fused_matmul),
         cmocka_unit_test(test_one_thread_drives_all_ranks),
         cmocka_unit_test(test_communicators_in_opposite_orders),
+        cmocka_unit_test(test_a_busy_handle_does_not_hold_up_the_others),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
