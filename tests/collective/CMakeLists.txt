@@ -22,3 +22,5 @@ sley_test_again(messages_test_transport messages LABELS threads ENV SLEY_TRANSPO
 sley_test(misuse misuse.c)
 sley_test_again(misuse_test_transport misuse ENV SLEY_TRANSPORT=test)
 sley_test(collective_large large.c LABELS plain slow)
+sley_test(stalls stalls.c)
+sley_test_again(stalls_test_transport stalls ENV SLEY_TRANSPORT=test)

@@ -212,7 +212,11 @@ sley_status sley_run_in_windows(const struct sley_run *run, bool by_get, bool *d
     if (st == SLEY_OK && by_get)
         st = get_slices(&work, share);
     /* After this no peer touches the caller's buffers. */
-    return st == SLEY_OK ? sley_exchange_sync(run->call) : st;
+    if (st == SLEY_OK)
+        st = sley_exchange_sync(run->call);
+    /* A peer that gave up in that wait has its buffers back, and may have changed them before this
+     * rank read them. It committed the failure first. */
+    return st == SLEY_OK ? sley_control_status(run->call->comm->control) : st;
 }
 
 struct sley_cost sley_windows_cost(const struct sley_load *load)

@@ -1,0 +1,59 @@
+/* A rank that is held up, where several kinds of operation meet. Ranks are real processes. */
+#include "support/ranks.h"
+
+#include <signal.h>
+#include <stdatomic.h>
+#include <string.h>
+
+#define WINDOW_INTS 65536
+
+struct scene {
+    atomic_bool reused;
+};
+
+/* With a scene, it holds its rank up until the peer has given up and reused its buffer. */
+static void add_late(void *left, const void *right, size_t count, sley_dtype dtype, void *arg)
+{
+    (void)dtype;
+    struct scene *scene = arg;
+    while (scene && !atomic_load(&scene->reused))
+        sleep_seconds(0.001);
+    for (size_t i = 0; i < count; i++)
+        ((int *)left)[i] += ((const int *)right)[i];
+}
+
+static void wake_late(sley_comm *comm, void *arg)
+{
+    struct scene *scene = arg;
+    int rank = sley_comm_rank(comm);
+    sley_window *window = NULL;
+    sley_op op = SLEY_SUM;
+    CHECK_OK(sley_window_create(&window, comm, WINDOW_INTS * sizeof(int), NULL));
+    CHECK_OK(sley_op_create(comm, &op, add_late, rank == 1 ? scene : NULL));
+    CHECK_OK(sley_comm_force(comm, &(sley_choice){.size = sizeof(sley_choice),
+                                                  .algorithm = SLEY_ALGORITHM_TWO_SHOT_PUT,
+                                                  .windows = SLEY_WINDOWS_DIRECT}));
+    int *data = sley_window_data(window, rank);
+    sley_status st = sley_allreduce(comm, data, data, WINDOW_INTS, SLEY_I32, op, NULL);
+    if (rank == 0) {
+        memset(data, 1, WINDOW_INTS * sizeof(int));
+        atomic_store(&scene->reused, true);
+    }
+    CHECK_FAILS(st, SLEY_ETIMEDOUT, "timed out");
+    CHECK(error_blames(1, 1));
+}
+
+static void a_rank_that_wakes_late_in_a_window_fails_too(void **state)
+{
+    (void)state;
+    sley_comm_options options = {.size = sizeof options, .timeout_us = 1500000};
+    run_processes(2, &options, wake_late, shared_zeroes(sizeof(struct scene)));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_rank_that_wakes_late_in_a_window_fails_too),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
