@@ -8,12 +8,14 @@
 #include <sley/message.h>
 
 #include <inttypes.h>
+#include <string.h>
 
 struct run {
     sley_comm *comm;
     struct sley_courier *courier;
     sley_status status; /* of the latest step */
     int gone;           /* the peer that the poll found so */
+    bool recorded;      /* the flight record says that it waits */
 };
 
 static bool has_moved(void *arg)
@@ -42,10 +44,39 @@ static int lost_sender(const sley_comm *comm)
     return hope ? -1 : left;
 }
 
+static bool awaits(const struct run *run, int peer)
+{
+    return sley_courier_pending(run->courier, peer) ||
+           (run->courier->wanted_from_any.first && peer != run->comm->rank);
+}
+
+/* Let a rank that waits for this one look past it. The record has room for one peer, so it gets one
+ * that is not itself waiting, if there is any. */
+static void record_wait(struct run *run)
+{
+    int awaited = -1;
+    for (int i = 0; i < run->courier->active_count; i++) {
+        int peer = run->courier->active[i];
+        if (peer == run->comm->rank || !awaits(run, peer))
+            continue;
+        awaited = peer;
+        if (!sley_rank_is_waiting(run->comm, peer))
+            break;
+    }
+    if (awaited < 0)
+        return;
+    struct sley_flight *flight = &sley_comm_member(run->comm, run->comm->rank)->flight;
+    atomic_store(&flight->awaited, awaited);
+    atomic_store(&flight->polled_ns, sley_now_ns());
+    atomic_store(&flight->in_messages, true);
+    run->recorded = true;
+}
+
 static sley_status look_around(void *arg)
 {
     struct run *run = arg;
     const struct sley_courier *courier = run->courier;
+    record_wait(run);
     sley_status st = sley_control_status(run->comm->control);
     run->gone = courier->wanted_from_any.first ? lost_sender(run->comm) : -1;
     for (int i = 0; run->gone < 0 && i < courier->active_count; i++) {
@@ -82,17 +113,22 @@ static void blame_stall(const struct run *run)
 {
     const sley_comm *comm = run->comm;
     const struct sley_message *shown = run->courier->wanted_from_any.first;
-    bool any = shown != NULL;
     struct sley_error *error = sley_error_last();
     sley_fail(SLEY_ETIMEDOUT, "timed out after %g s", (double)comm->timeout_us / 1e6);
     for (int peer = comm->size - 1; peer >= 0; peer--) {
         const struct sley_message *message = sley_courier_pending(run->courier, peer);
-        if (message || (any && peer != comm->rank))
+        if (awaits(run, peer))
             sley_rankset_add(&error->ranks, peer);
         shown = message ? message : shown;
     }
     if (shown)
         append_message(comm, shown);
+    struct sley_rankset beyond = sley_blame_beyond(comm, &error->ranks);
+    if (sley_rankset_next(&beyond, 0) >= 0 && memcmp(&beyond, &error->ranks, sizeof beyond) != 0) {
+        sley_append(error->message, sizeof error->message, ", held up by ");
+        sley_append_ranks(error->message, sizeof error->message, &beyond);
+        error->ranks = beyond;
+    }
     sley_append_whereabouts(error->message, sizeof error->message, comm->control, &error->ranks);
 }
 
@@ -141,6 +177,9 @@ static sley_status run_messages(sley_comm *comm, void *const *messages, size_t c
         run.status = sley_courier_add(run.courier, message);
     }
     st = await_all(&run);
+    /* After a failure it stays, since a peer may be working out the blame just now. */
+    if (run.recorded && st == SLEY_OK)
+        atomic_store(&sley_comm_member(comm, comm->rank)->flight.in_messages, false);
     sley_courier_reset(run.courier);
     if (st == SLEY_OK)
         st = sley_comm_flush(comm);

@@ -152,8 +152,14 @@ void sley_append_whereabouts(char *text, size_t size, const struct sley_control 
 static bool is_waiting(const sley_comm *comm, int rank, int64_t now)
 {
     const struct sley_flight *flight = flight_of(comm, rank);
-    return atomic_load(&flight->finished) < atomic_load(&flight->entered) &&
-           now - atomic_load(&flight->polled_ns) < STILL_WAITING_NS;
+    bool busy = atomic_load(&flight->finished) < atomic_load(&flight->entered) ||
+                atomic_load(&flight->in_messages);
+    return busy && now - atomic_load(&flight->polled_ns) < STILL_WAITING_NS;
+}
+
+bool sley_rank_is_waiting(const sley_comm *comm, int rank)
+{
+    return is_waiting(comm, rank, sley_now_ns());
 }
 
 static int awaited_by(const sley_comm *comm, int rank)
@@ -161,14 +167,16 @@ static int awaited_by(const sley_comm *comm, int rank)
     return (int)atomic_load(&flight_of(comm, rank)->awaited);
 }
 
-/* Ranks whose calls agree never wait in a circle. One of them has stopped since it recorded its
- * wait, and so has polled less lately than the rest. */
-static int quietest_in_circle(const sley_comm *comm, int rank)
+/* Ranks whose calls agree never wait in a circle. One of them is waiting for a message instead; or
+ * it has stopped since it recorded its wait, and so has polled less lately than the rest. */
+static int culprit_in_circle(const sley_comm *comm, int rank)
 {
     struct sley_rankset seen = {0};
     int quietest = rank;
     for (; !sley_rankset_has(&seen, rank); rank = awaited_by(comm, rank)) {
         sley_rankset_add(&seen, rank);
+        if (atomic_load(&flight_of(comm, rank)->in_messages))
+            return rank;
         if (atomic_load(&flight_of(comm, rank)->polled_ns) <
             atomic_load(&flight_of(comm, quietest)->polled_ns))
             quietest = rank;
@@ -182,10 +190,22 @@ static int end_of_chain(const sley_comm *comm, int rank, int64_t now)
     struct sley_rankset seen = {0};
     for (; is_waiting(comm, rank, now); rank = awaited_by(comm, rank)) {
         if (sley_rankset_has(&seen, rank))
-            return quietest_in_circle(comm, rank);
+            return culprit_in_circle(comm, rank);
         sley_rankset_add(&seen, rank);
     }
     return rank;
+}
+
+struct sley_rankset sley_blame_beyond(const sley_comm *comm, const struct sley_rankset *awaited)
+{
+    int64_t now = sley_now_ns();
+    struct sley_rankset ends = {0};
+    for (int r = sley_rankset_next(awaited, 0); r >= 0; r = sley_rankset_next(awaited, r + 1)) {
+        int end = end_of_chain(comm, r, now);
+        if (end != comm->rank && !is_waiting(comm, end, now))
+            sley_rankset_add(&ends, end);
+    }
+    return ends;
 }
 
 sley_status sley_blame_stall(const struct sley_call *call, int peer)
@@ -202,8 +222,11 @@ sley_status sley_blame_stall(const struct sley_call *call, int peer)
             sley_rankset_add(&late, r);
     }
     bool absent = sley_rankset_next(&late, 0) >= 0;
-    if (!absent)
-        sley_rankset_add(&late, end_of_chain(comm, peer, now));
+    if (!absent) {
+        int end = end_of_chain(comm, peer, now);
+        sley_rankset_add(&late, end);
+        absent = atomic_load(&flight_of(comm, end)->in_messages);
+    }
 
     struct sley_error *error = sley_error_last();
     sley_fail(SLEY_ETIMEDOUT, "operation %" PRIu64 ", ", call->number);

@@ -14,6 +14,13 @@ sley_status sley_blame_mismatch(const struct sley_call *call, int peer);
 /* The deadline passed while this rank waited for `peer`. */
 sley_status sley_blame_stall(const struct sley_call *call, int peer);
 
+/* Whether `rank` is itself waiting for another, in a collective or for a message. */
+bool sley_rank_is_waiting(const sley_comm *comm, int rank);
+
+/* The ranks that hold up the `awaited` ones and wait for nobody. It is empty if all wait in
+ * circles. */
+struct sley_rankset sley_blame_beyond(const sley_comm *comm, const struct sley_rankset *awaited);
+
 /* Append a few sentences on where the `ranks` are: "; rank 2 (pid 7 on host) last finished
  * operation 6, barrier". */
 void sley_append_whereabouts(char *text, size_t size, const struct sley_control *control,

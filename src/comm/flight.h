@@ -59,6 +59,7 @@ struct sley_flight {
     _Atomic int64_t polled_ns;
     _Atomic int64_t awaited;
     _Atomic uint64_t endless; /* the latest operation in which it waited with no deadline */
+    atomic_bool in_messages;  /* that wait is for a send or receive, and is not over */
     struct sley_flight_entry {
         _Alignas(SLEY_LINE) _Atomic uint64_t number; /* a sequence lock: 0 while being written */
         _Atomic int64_t entered_ns;                  /* CLOCK_MONOTONIC_COARSE */

@@ -50,10 +50,57 @@ static void a_rank_that_wakes_late_in_a_window_fails_too(void **state)
     run_processes(2, &options, wake_late, shared_zeroes(sizeof(struct scene)));
 }
 
+enum wait {
+    RECEIVE,
+    BARRIER
+};
+
+/* Rank 2 stops. Rank 1 waits for it, and rank 0, whose deadline comes first, for rank 1. */
+static void stop_at_the_end_of_a_chain(sley_comm *comm, void *arg)
+{
+    const enum wait *waits = arg;
+    int rank = sley_comm_rank(comm);
+    CHECK_OK(sley_barrier(comm, 20000000, NULL));
+    if (rank == 2)
+        raise(SIGSTOP);
+    sleep_seconds(0.3 * rank);
+    sley_status st = waits[rank] == BARRIER
+                         ? sley_barrier(comm, 0, NULL)
+                         : sley_recv(comm, &(int){0}, 1, SLEY_I32, rank + 1, 0, NULL);
+    CHECK_FAILS(st, SLEY_ETIMEDOUT, "rank 2 (pid ");
+    CHECK(error_blames(1, 2));
+}
+
+static void a_rank_that_waits_for_a_message_is_not_blamed(void **state)
+{
+    (void)state;
+    enum wait waits[][2] = {{RECEIVE, RECEIVE}, {BARRIER, RECEIVE}};
+    sley_comm_options options = {.size = sizeof options, .timeout_us = 1500000};
+    for (size_t i = 0; i < sizeof waits / sizeof *waits; i++)
+        run_processes(3, &options, stop_at_the_end_of_a_chain, waits[i]);
+}
+
+static void receive_instead(sley_comm *comm, void *arg)
+{
+    (void)arg;
+    sley_status st = sley_comm_rank(comm) == 1 ? sley_recv(comm, &(int){0}, 1, SLEY_I32, 0, 0, NULL)
+                                               : sley_barrier(comm, 500000, NULL);
+    CHECK_FAILS(st, SLEY_ETIMEDOUT, "did not arrive");
+    CHECK(error_blames(1, 1));
+}
+
+static void a_rank_that_waits_for_a_message_from_a_collective_is(void **state)
+{
+    (void)state;
+    run_processes(2, NULL, receive_instead, NULL);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_rank_that_wakes_late_in_a_window_fails_too),
+        cmocka_unit_test(a_rank_that_waits_for_a_message_is_not_blamed),
+        cmocka_unit_test(a_rank_that_waits_for_a_message_from_a_collective_is),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
