@@ -6,7 +6,7 @@ list(JOIN version_lines "." version)
 project(sley VERSION ${version} LANGUAGES C
         DESCRIPTION "Run one model on many ranks: fused matmul, collectives and barriers")
 
-option(SLEY_BUILD_TOOLS "Build the sley command (needs hwloc and Jansson)" ON)
+option(SLEY_BUILD_TOOLS "Build the sley command (needs Jansson)" ON)
 option(SLEY_BUILD_CANN "Build libsley_cann, the CANN front end" ON)
 option(SLEY_BUILD_TESTS "Build the tests (needs cmocka and SIMDe)" OFF)
 option(SLEY_WERROR "Treat warnings as errors" OFF)

@@ -47,7 +47,9 @@ static void a_stopped_rank_is_named_with_what_it_did_last(void **state)
 static void lose_rank_zero(sley_comm *comm, void *arg)
 {
     bool dies = *(bool *)arg;
-    CHECK_OK(sum_floats(comm, 1));
+    /* The failure to come would also end this operation on a rank that is slow to leave it. */
+    sley_status first = sum_floats(comm, 1);
+    CHECK(first == SLEY_OK || (first == SLEY_EPEER && sley_comm_rank(comm) != 0));
     if (sley_comm_rank(comm) == 0) {
         sleep_seconds(0.1); /* the others are asleep by then */
         if (dies)
