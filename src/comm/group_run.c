@@ -1,9 +1,18 @@
 /* Running a group. Its operations fall into shares, one for each call order; a share takes one turn
  * in that order, and runs on a thread of its own. The last of the group's streams to reach it sets
- * them going. */
+ * them going.
+ *
+ * Where handles with one order each have messages, those must move at the same time. They use
+ * nothing that is shared, so all but the first handle's are further shares in the same turn. */
 #include "comm/group.h"
 
 #include <stdlib.h>
+
+/* How a share came to its messages. */
+enum {
+    WELL = 1,
+    CANCELLED
+};
 
 struct share {
     const struct launch *launch;
@@ -11,6 +20,10 @@ struct share {
     struct sley_turn turn;
     bool handed;         /* over, or that has failed */
     sley_stream *worker; /* null if none has taken it */
+
+    struct share *leader;     /* whose turn it uses, if it has only messages to add to that */
+    _Atomic uint64_t reached; /* zero until it has come to its messages */
+    struct sley_bell bell;
 };
 
 struct launch {
@@ -49,6 +62,11 @@ static sley_status worker_create(struct sley_part **part, sley_comm *comm)
                                                                       .queue_bytes = 1 << 20});
 }
 
+static bool goes_last(const struct sley_recorded *operation)
+{
+    return operation->batch && operation->batch->last;
+}
+
 static size_t batch_length(const struct share *share, size_t first)
 {
     const struct sley_recorded *operations = share->launch->operations;
@@ -61,11 +79,15 @@ static size_t batch_length(const struct share *share, size_t first)
 }
 
 /* As on a stream, a failure cancels what follows it. */
-static sley_status run_operations(const struct share *share, size_t first, bool cancelled)
+static sley_status run_operations(struct share *share, size_t first, bool cancelled)
 {
     for (size_t length; first < share->end; first += length) {
         const struct sley_recorded *operation = &share->launch->operations[first];
         length = batch_length(share, first);
+        if (goes_last(operation)) {
+            atomic_store(&share->reached, cancelled ? CANCELLED : WELL);
+            sley_bell_ring(&share->bell);
+        }
         sley_status st =
             operation->batch
                 ? operation->batch->run(operation->comm, share->launch->payloads + first, length,
@@ -84,6 +106,10 @@ static sley_status run_operations(const struct share *share, size_t first, bool 
 static sley_status run_share(void *arg, bool cancelled)
 {
     struct share *share = arg;
+    if (share->leader) {
+        sley_wait_counter(&share->leader->reached, WELL, &share->leader->bell, SLEY_WAIT_YIELD);
+        cancelled = cancelled || atomic_load(&share->leader->reached) == CANCELLED;
+    }
     sley_turn_enter(&share->turn);
     sley_status st =
         run_operations(share, share->first, cancelled || atomic_load(&share->launch->cancelled));
@@ -107,8 +133,9 @@ static void hand_over(struct launch *launch, struct share *share)
 {
     share->handed = true;
     struct sley_part *part = NULL;
-    sley_status st = sley_comm_part(launch->operations[share->first].comm, &part, SLEY_PART_WORKER,
-                                    worker_create);
+    /* The last operation's handle is the last of no other share. */
+    sley_status st = sley_comm_part(launch->operations[share->end - 1].comm, &part,
+                                    SLEY_PART_WORKER, worker_create);
     if (st == SLEY_OK)
         st = sley_stream_call(((struct worker *)part)->stream, run_share, share);
     if (st == SLEY_OK) {
@@ -222,8 +249,8 @@ static int compare_operations(const void *left, const void *right)
     uint64_t keys[2][4];
     for (int i = 0; i < 2; i++) {
         keys[i][0] = (uintptr_t)pair[i]->comm->order;
-        keys[i][1] = pair[i]->comm->control->job.name;
-        keys[i][2] = pair[i]->batch && pair[i]->batch->last;
+        keys[i][1] = goes_last(pair[i]);
+        keys[i][2] = pair[i]->comm->control->job.name;
         keys[i][3] = pair[i]->position;
     }
     int k = 0;
@@ -232,15 +259,26 @@ static int compare_operations(const void *left, const void *right)
     return (keys[0][k] > keys[1][k]) - (keys[0][k] < keys[1][k]);
 }
 
+static void add_follower(struct launch *launch, struct share *leader, size_t first)
+{
+    struct share *share = &launch->shares[launch->share_count++];
+    *share = (struct share){launch, first, .turn = leader->turn, .leader = leader};
+    share->turn.borrowed = true;
+}
+
 static void divide(struct launch *launch)
 {
+    struct share *leader = NULL;
     qsort(launch->operations, launch->count, sizeof *launch->operations, compare_operations);
     for (size_t i = 0; i < launch->count; i++) {
         const struct sley_recorded *operation = &launch->operations[i];
         launch->payloads[i] = operation->payload;
-        if (i == 0 || operation->comm->order != operation[-1].comm->order)
-            launch->shares[launch->share_count++] =
-                (struct share){launch, i, .turn = sley_turn_take(operation->comm)};
+        if (!leader || operation->comm->order != operation[-1].comm->order) {
+            leader = &launch->shares[launch->share_count++];
+            *leader = (struct share){launch, i, .turn = sley_turn_take(operation->comm)};
+        } else if (goes_last(&operation[-1]) && operation->comm != operation[-1].comm) {
+            add_follower(launch, leader, i);
+        }
         launch->shares[launch->share_count - 1].end = i + 1;
 
         size_t known = launch->stream_count;
@@ -281,7 +319,7 @@ static sley_status queue(struct launch *launch)
 
 static bool is_plain(const struct sley_recorded *operations, size_t count)
 {
-    bool plain = count <= MOST_PLAIN && operations->batch && operations->batch->last;
+    bool plain = count <= MOST_PLAIN && goes_last(operations);
     for (size_t i = 0; plain && i < count; i++)
         plain = !operations[i].stream && operations[i].comm == operations->comm &&
                 operations[i].batch == operations->batch;

@@ -257,6 +257,40 @@ static void test_communicators_in_opposite_orders(void **state)
                 &(sley_comm_options){sizeof(sley_comm_options), .share = 1});
 }
 
+/* Rank 1 answers on one handle what it hears on the other, and uses no group. */
+static void echo_across_handles(sley_comm *comm, void *arg)
+{
+    (void)arg;
+    sley_comm *comms[2] = {comm};
+    CHECK_OK(sley_comm_duplicate(&comms[1], comm,
+                                 &(sley_comm_options){sizeof(sley_comm_options), .share = 1}));
+    for (int out = 0; out < 2; out++) {
+        int value = 10 + out;
+        int echo = 0;
+        if (sley_comm_rank(comm) == 0) {
+            CHECK_OK(sley_group_start());
+            CHECK_OK(sley_send(comms[out], &value, 1, SLEY_I32, 1, 0, NULL));
+            CHECK_OK(sley_recv(comms[1 - out], &echo, 1, SLEY_I32, 1, 0, NULL));
+        }
+        CHECK_OK(sley_allreduce(comms[1 - out], &value, &value, 1, SLEY_I32, SLEY_SUM, NULL));
+        if (sley_comm_rank(comm) == 0) {
+            CHECK_OK(sley_group_end());
+        } else {
+            CHECK_OK(sley_recv(comms[out], &echo, 1, SLEY_I32, 0, 0, NULL));
+            CHECK_OK(sley_send(comms[1 - out], &echo, 1, SLEY_I32, 0, 0, NULL));
+        }
+        CHECK(echo == 2 * (10 + out));
+    }
+    sley_comm_destroy(comms[1]);
+}
+
+static void test_messages_of_handles_that_share_move_together(void **state)
+{
+    (void)state;
+    run_threads(2, &(sley_comm_options){sizeof(sley_comm_options), .timeout_us = 20000000},
+                echo_across_handles, NULL);
+}
+
 /* One rank's first barrier is queued before the group that holds its peer's. */
 static void test_a_busy_handle_does_not_hold_up_the_others(void **state)
 {
@@ -290,6 +324,7 @@ int main(void)
         cmocka_unit_test(test_one_thread_drives_a_fused_matmul),
         cmocka_unit_test(test_one_thread_drives_all_ranks),
         cmocka_unit_test(test_communicators_in_opposite_orders),
+        cmocka_unit_test(test_messages_of_handles_that_share_move_together),
         cmocka_unit_test(test_a_busy_handle_does_not_hold_up_the_others),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
