@@ -289,6 +289,11 @@ static sley_status send_letter(struct sley_courier *courier, struct sley_found f
     return st;
 }
 
+static sley_status fail_stray(int peer)
+{
+    return sley_fail(SLEY_EPEER, "rank %d went on with a message that is not under way", peer);
+}
+
 static sley_status read_letter(struct sley_courier *courier, int peer,
                                const struct sley_letter *letter, const void *data)
 {
@@ -296,11 +301,16 @@ static sley_status read_letter(struct sley_courier *courier, int peer,
     if (letter->total == RECEIPT) {
         uint64_t number;
         memcpy(&number, data, sizeof number);
-        finish(courier, sley_list_take(find_offer(link, number)));
+        struct sley_found offer = find_offer(link, number);
+        if (!offer.message)
+            return fail_stray(peer);
+        finish(courier, sley_list_take(offer));
         return SLEY_OK;
     }
     if (letter->total == CONTINUES) {
         struct sley_message *message = link->matched.first;
+        if (!message)
+            return fail_stray(peer);
         absorb(courier, message, letter, data);
         if (message->done < message->bytes)
             return SLEY_OK;

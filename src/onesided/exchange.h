@@ -49,7 +49,7 @@ struct sley_step {
     uint64_t number;
     bool in_line; /* the data, if any, is at most SLEY_EXCHANGE_INLINE bytes */
     /* Zero if every reader gets the outbox from its start. Otherwise rank r gets the piece that
-     * starts at r * share, which is a multiple of SLEY_LINE. */
+     * starts at r * share, which is a multiple of SLEY_LINE unless the step is in line. */
     int64_t share;
 };
 
