@@ -6,6 +6,8 @@
  * nothing that is shared, so all but the first handle's are further shares in the same turn. */
 #include "comm/group.h"
 
+#include "stream/running.h"
+
 #include <stdlib.h>
 
 /* How a share came to its messages. */
@@ -30,6 +32,7 @@ struct launch {
     struct sley_recorded *operations;
     size_t count, share_count, stream_count;
     struct share *shares;
+    struct share *kept;    /* one whose worker is the thread that sets them going; or null */
     void **payloads;       /* of the operations, as a batch takes them */
     sley_stream **streams; /* each once, the null one too */
 
@@ -136,6 +139,11 @@ static void hand_over(struct launch *launch, struct share *share)
     /* The last operation's handle is the last of no other share. */
     sley_status st = sley_comm_part(launch->operations[share->end - 1].comm, &part,
                                     SLEY_PART_WORKER, worker_create);
+    /* A callback in one group may have begun this one, on that very worker. */
+    if (st == SLEY_OK && sley_stream_is_running(((struct worker *)part)->stream)) {
+        launch->kept = share;
+        return;
+    }
     if (st == SLEY_OK)
         st = sley_stream_call(((struct worker *)part)->stream, run_share, share);
     if (st == SLEY_OK) {
@@ -154,7 +162,7 @@ static struct share *hand_over_due(struct launch *launch)
     struct share *waiting = NULL;
     for (size_t i = launch->share_count; i-- > 0;) {
         struct share *share = &launch->shares[i];
-        if (share->handed || (i == 0 && !waiting))
+        if (share->handed || (i == 0 && !waiting && !launch->kept))
             continue;
         if (sley_turn_is_due(&share->turn))
             hand_over(launch, share);
@@ -200,8 +208,12 @@ static void run_shares(struct launch *launch)
             launch,
             sley_fail(SLEY_EABORTED, "earlier work on one of the group's streams had failed"));
     hand_over_all(launch);
+    if (launch->kept)
+        keep_first_failure(launch, run_share(launch->kept, false));
     for (size_t i = 0; i < launch->share_count; i++) {
         struct share *share = &launch->shares[i];
+        if (share == launch->kept)
+            continue;
         keep_first_failure(launch, share->worker
                                        ? sley_stream_wait(share->worker, SLEY_TIMEOUT_NEVER)
                                        : run_share(share, false));

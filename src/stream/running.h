@@ -1,4 +1,4 @@
-/* What events need to know of the stream whose task this thread is running. */
+/* What events and groups need to know of the stream whose task this thread is running. */
 #ifndef SLEY_STREAM_RUNNING_H
 #define SLEY_STREAM_RUNNING_H
 
