@@ -72,7 +72,11 @@ static hwloc_bitmap_t share_of(const cpu_set_t *mask, int rank, int ranks)
         sley_fail(SLEY_ESYSTEM, "hwloc cannot read the machine's topology");
         return NULL;
     }
-    hwloc_cpuset_from_glibc_sched_affinity(machine, share, mask, sizeof *mask);
+    /* hwloc's own settings can describe another machine, of which the mask says nothing. */
+    if (hwloc_topology_is_thissystem(machine))
+        hwloc_cpuset_from_glibc_sched_affinity(machine, share, mask, sizeof *mask);
+    else
+        hwloc_bitmap_copy(share, hwloc_topology_get_topology_cpuset(machine));
     narrow(share, rank, ranks);
     return share;
 }

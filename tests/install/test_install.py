@@ -34,7 +34,7 @@ def flags(prefix, module):
 
 def build(prefix, source, folder):
     compiler, module = ("c++", "sley-cann") if source.suffix == ".cpp" else ("cc", "sley")
-    copy = shutil.copy(source, folder)
+    copy = shutil.copytree(source.parent, folder / "source") / source.name
     program = folder / source.stem
     strict = ["-Wall", "-Wextra", "-Werror"]
     run(compiler, "-O1", *strict, copy, "-o", program, *flags(prefix, module), "-pthread", "-lm")
@@ -79,6 +79,7 @@ def test_each_header_stands_alone(prefix, compiler):
 def test_the_library_exports_just_its_api(prefix):
     text = "".join(header.read_text() for header in prefix.glob("include/sley/*.h"))
     declared = set(re.findall(r"^SLEY_API[^(;]*?(\w+)\(", text, re.MULTILINE))
+    declared.remove("sley_tuner_choose")  # which a plug-in defines
     symbols = run("nm", "-D", "--defined-only", prefix / "lib/libsley.so")
     assert set(re.findall(r" [TDB] (\w+)", symbols)) == declared
 
