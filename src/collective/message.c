@@ -72,6 +72,16 @@ static void record_wait(struct run *run)
     run->recorded = true;
 }
 
+static bool awaits_only_itself(const struct run *run)
+{
+    for (int i = 0; i < run->courier->active_count; i++) {
+        int peer = run->courier->active[i];
+        if (peer != run->comm->rank && awaits(run, peer))
+            return false;
+    }
+    return sley_courier_pending(run->courier, run->comm->rank);
+}
+
 static sley_status look_around(void *arg)
 {
     struct run *run = arg;
@@ -85,7 +95,9 @@ static sley_status look_around(void *arg)
             sley_member_gone(sley_comm_member(run->comm, peer)))
             run->gone = peer;
     }
-    return st == SLEY_OK && run->gone >= 0 ? SLEY_EPEER : st;
+    if (st != SLEY_OK)
+        return st;
+    return run->gone >= 0 ? SLEY_EPEER : awaits_only_itself(run) ? SLEY_EMISMATCH : SLEY_OK;
 }
 
 static void append_message(const sley_comm *comm, const struct sley_message *message)
@@ -107,6 +119,13 @@ static void blame_gone(const struct run *run)
     const struct sley_message *message = sley_courier_pending(run->courier, run->gone);
     sley_fail_gone(run->comm->control, run->gone);
     append_message(run->comm, message ? message : run->courier->wanted_from_any.first);
+}
+
+static void blame_self(const sley_comm *comm, const struct sley_courier *courier)
+{
+    sley_fail(SLEY_EMISMATCH, "a message to oneself found no other half in its group");
+    append_message(comm, sley_courier_pending(courier, comm->rank));
+    sley_rankset_add(&sley_error_last()->ranks, comm->rank);
 }
 
 static void blame_stall(const struct run *run)
@@ -150,6 +169,8 @@ static sley_status await_all(struct run *run)
             continue;
         if (st == SLEY_EPEER && run->gone >= 0)
             blame_gone(run);
+        else if (st == SLEY_EMISMATCH && awaits_only_itself(run))
+            blame_self(comm, run->courier);
         else
             blame_stall(run);
         return sley_control_fail(comm->control, comm->rank); /* an earlier failure stands */

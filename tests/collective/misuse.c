@@ -89,6 +89,24 @@ static void test_calls_that_disagree(void **state)
         run_processes(3, NULL, disagree, &which);
 }
 
+static void talk_to_oneself(sley_comm *comm, void *arg)
+{
+    static char data[1 << 20];
+    if (sley_comm_rank(comm) != 0)
+        return;
+    sley_status st = *(bool *)arg ? sley_send(comm, data, sizeof data, SLEY_U8, 0, 7, NULL)
+                                  : sley_recv(comm, data, 1, SLEY_U8, 0, 7, NULL);
+    CHECK_FAILS(st, SLEY_EMISMATCH, "a message to oneself found no other half");
+}
+
+static void test_a_lone_message_to_oneself_fails_at_once(void **state)
+{
+    (void)state;
+    sley_comm_options options = {.size = sizeof options, .timeout_us = SLEY_TIMEOUT_NEVER};
+    run_processes(2, &options, talk_to_oneself, &(bool){true});
+    run_processes(2, &options, talk_to_oneself, &(bool){false});
+}
+
 static void lose_peer(sley_comm *comm, void *arg)
 {
     static char large[1 << 20];
@@ -123,6 +141,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_bad_arguments),
         cmocka_unit_test(test_calls_that_disagree),
+        cmocka_unit_test(test_a_lone_message_to_oneself_fails_at_once),
         cmocka_unit_test(test_lost_peers_are_named),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
