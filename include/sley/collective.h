@@ -28,13 +28,18 @@ typedef enum sley_op {
     SLEY_OP_LIMIT = 0x7fffffff /* ops that are made below have numbers up to this */
 } sley_op;
 
-/* Set left[i] to left[i] combined with right[i], where `left` stands for the lower ranks. The arrays are disjoint and aligned. It is called on any parts of the data, on any ranks and threads, perhaps on several at once, and may not call Sley. */
+/* Set left[i] to left[i] combined with right[i], where `left` stands for the lower ranks. The
+ * arrays are disjoint and aligned. It is called on any parts of the data, on any ranks and threads,
+ * perhaps on several at once, and may not call Sley. */
 typedef void sley_op_fn(void *left, const void *right, size_t count, sley_dtype dtype, void *arg);
 
-/* Make an op for this rank's reductions on `comm`. Peers take no part in this, but in a reduction each must pass an op with the same effect. It follows the one pairwise tree, so it need be neither commutative nor associative. */
+/* Make an op for this rank's reductions on `comm`. Peers take no part in this, but in a reduction
+ * each must pass an op with the same effect. It follows the one pairwise tree, so it need be
+ * neither commutative nor associative. */
 SLEY_API sley_status sley_op_create(sley_comm *comm, sley_op *op, sley_op_fn *fn, void *arg);
 
-/* The same, for a sum of each rank's input times that rank's own `*scalar`, which is read now. A floating scalar serves every floating type, and an integer its own type. */
+/* The same, for a sum of each rank's input times that rank's own `*scalar`, which is read now. A
+ * floating scalar serves every floating type, and an integer its own type. */
 SLEY_API sley_status sley_op_create_premul_sum(sley_comm *comm, sley_op *op, const void *scalar,
                                                sley_dtype dtype);
 
@@ -43,9 +48,9 @@ SLEY_API sley_status sley_op_destroy(sley_comm *comm, sley_op op);
 
 /* Combine `count` elements across ranks; all receive the same bits in `dst`.
  *
- * The order is one pairwise tree over rank numbers, whatever the size or timing. 8- and 16-bit floats
- * are combined in fp32 and rounded once. `dst` is `src` or disjoint from it; both may have any
- * alignment, and are in the stream's kind of memory. After a failure `dst` is undefined. */
+ * The order is one pairwise tree over rank numbers, whatever the size or timing. 8- and 16-bit
+ * floats are combined in fp32 and rounded once. `dst` is `src` or disjoint from it; both may have
+ * any alignment, and are in the stream's kind of memory. After a failure `dst` is undefined. */
 SLEY_API sley_status sley_allreduce(sley_comm *comm, void *dst, const void *src, size_t count,
                                     sley_dtype dtype, sley_op op, sley_stream *stream);
 

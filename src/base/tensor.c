@@ -14,7 +14,8 @@ static const struct {
     [SLEY_BF16] = {"bf16", 2},          [SLEY_F64] = {"fp64", 8},   [SLEY_I8] = {"int8", 1},
     [SLEY_I16] = {"int16", 2},          [SLEY_I32] = {"int32", 4},  [SLEY_I64] = {"int64", 8},
     [SLEY_U8] = {"uint8", 1},           [SLEY_U16] = {"uint16", 2}, [SLEY_U32] = {"uint32", 4},
-    [SLEY_U64] = {"uint64", 8}, [SLEY_BOOL] = {"bool", 1}, [SLEY_F8E4M3] = {"fp8e4m3", 1}, [SLEY_F8E5M2] = {"fp8e5m2", 1},
+    [SLEY_U64] = {"uint64", 8},         [SLEY_BOOL] = {"bool", 1},  [SLEY_F8E4M3] = {"fp8e4m3", 1},
+    [SLEY_F8E5M2] = {"fp8e5m2", 1},
 };
 
 size_t sley_dtype_size(sley_dtype dtype)

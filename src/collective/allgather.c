@@ -22,8 +22,10 @@ sley_status sley_allgatherv(sley_comm *comm, void *dst, const void *src, const s
         return st;
     struct sley_listed_flow listed;
     struct sley_flow *flow = &listed.flow;
-    *flow = (struct sley_flow){
-        .request = {sley_flow_run_listed, .stamp.kind = SLEY_CALL_ALLGATHERV}, .dst = dst, .src = src};
+    *flow =
+        (struct sley_flow){.request = {sley_flow_run_listed, .stamp.kind = SLEY_CALL_ALLGATHERV},
+                           .dst = dst,
+                           .src = src};
     st = sley_request_elements(&flow->request, &flow->longest, 0, dtype, 1);
     if (st == SLEY_OK)
         st = sley_flow_list(&listed, &flow->in, comm,

@@ -61,7 +61,8 @@ static sley_status grow(struct table *table)
 static sley_status add(sley_comm *comm, sley_op *op, struct slot slot)
 {
     struct sley_part *part = NULL;
-    sley_status st = op ? sley_comm_part(comm, &part, SLEY_PART_OPS, table_create) : sley_fail_null("op");
+    sley_status st =
+        op ? sley_comm_part(comm, &part, SLEY_PART_OPS, table_create) : sley_fail_null("op");
     if (!part || st != SLEY_OK)
         return st;
     struct table *table = (struct table *)part;
@@ -83,7 +84,8 @@ static struct slot *find(sley_comm *comm, sley_op op)
 {
     struct table *table = table_of(comm);
     int index = (int)((unsigned)op % MAX_OPS);
-    bool found = (unsigned)op >= MAX_OPS && table && index < table->count && table->slots[index].op == op;
+    bool found =
+        (unsigned)op >= MAX_OPS && table && index < table->count && table->slots[index].op == op;
     return found ? &table->slots[index] : NULL;
 }
 
@@ -106,7 +108,8 @@ sley_status sley_op_create_premul_sum(sley_comm *comm, sley_op *op, const void *
     if (!scalar)
         return sley_fail_null("scalar");
     if (sley_dtype_size(dtype) == 0 || dtype == SLEY_BOOL)
-        return sley_fail(SLEY_EINVAL, "dtype is %s; a scalar must be a number", sley_dtype_name(dtype));
+        return sley_fail(SLEY_EINVAL, "dtype is %s; a scalar must be a number",
+                         sley_dtype_name(dtype));
     struct slot slot = {.kind = SLEY_OP_PREMUL_SUM, .dtype = dtype};
     if (sley_dtype_is_real(dtype))
         st = sley_convert(&slot.recipe.factor.real, SLEY_F64, scalar, dtype, 1);
@@ -122,7 +125,9 @@ sley_status sley_op_destroy(sley_comm *comm, sley_op op)
         return st;
     struct slot *slot = find(comm, op);
     if (!slot)
-        return sley_fail(SLEY_EINVAL, "op is %d, which was not made on this communicator, or has been destroyed", (int)op);
+        return sley_fail(SLEY_EINVAL,
+                         "op is %d, which was not made on this communicator, or has been destroyed",
+                         (int)op);
     struct table *table = table_of(comm);
     *slot = (struct slot){.next_free = table->first_free};
     table->first_free = (int)(slot - table->slots);
@@ -152,7 +157,8 @@ sley_status sley_op_resolve(sley_comm *comm, sley_op *kind, struct sley_recipe *
     }
     const struct slot *slot = find(comm, op);
     if (!slot)
-        return sley_fail(SLEY_EINVAL, "op is %d, which is not a reduction of this communicator", (int)op);
+        return sley_fail(SLEY_EINVAL, "op is %d, which is not a reduction of this communicator",
+                         (int)op);
     *kind = slot->kind;
     *recipe = slot->recipe;
     return slot->kind == SLEY_OP_PREMUL_SUM ? fit_factor(recipe, slot->dtype, dtype) : SLEY_OK;

@@ -28,12 +28,12 @@ sley_status sley_reduce_scatterv(sley_comm *comm, void *dst, const void *src, co
         return st;
     struct sley_listed_flow listed;
     struct sley_flow *flow = &listed.flow;
-    *flow =
-        (struct sley_flow){.request = {sley_flow_run_listed, .stamp.kind = SLEY_CALL_REDUCE_SCATTERV},
-                           .dst = dst,
-                           .src = src,
-                           .spreads = true,
-                           .reduces = true};
+    *flow = (struct sley_flow){
+        .request = {sley_flow_run_listed, .stamp.kind = SLEY_CALL_REDUCE_SCATTERV},
+        .dst = dst,
+        .src = src,
+        .spreads = true,
+        .reduces = true};
     st = sley_request_elements(&flow->request, &flow->longest, 0, dtype, 1);
     if (st == SLEY_OK)
         st = sley_request_op(&flow->request, comm, op);

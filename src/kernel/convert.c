@@ -84,8 +84,8 @@ static sley_status check_buffer(const char *name, const void *data, sley_dtype d
                                 struct sley_span *span)
 {
     if (!sley_dtype_is_real(dtype))
-        return sley_fail(SLEY_EINVAL, "%s is %s; only floating types can be converted",
-                         name, sley_dtype_name(dtype));
+        return sley_fail(SLEY_EINVAL, "%s is %s; only floating types can be converted", name,
+                         sley_dtype_name(dtype));
     if (count > (size_t)SLEY_MAX_EXTENT / sley_dtype_size(dtype))
         return sley_fail(SLEY_EINVAL, "%s cannot hold %zu elements: the limit is 2^56 bytes", name,
                          count);

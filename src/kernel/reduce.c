@@ -63,7 +63,8 @@ static __attribute__((noinline)) void reduce_in_chunks(const struct sley_reduce_
 }
 
 /* The bitwise kernels take bytes, whatever the type. */
-static __attribute__((noinline)) void reduce_bytes(const struct sley_family *family, struct sley_reduction reduction)
+static __attribute__((noinline)) void reduce_bytes(const struct sley_family *family,
+                                                   struct sley_reduction reduction)
 {
     reduction.count *= sley_dtype_size(reduction.src_dtype);
     reduction.dst_dtype = reduction.src_dtype = SLEY_U8;
@@ -78,7 +79,8 @@ void sley_reduce_local(const struct sley_family *family, const struct sley_reduc
     sley_reduce_fn *kernel =
         op <= SLEY_BXOR ? find_kernel(family->reduce, op, from, reduction->dst_dtype) : NULL;
     if (kernel && reduction->sources <= SLEY_REDUCE_FAN_IN)
-        kernel(reduction->dst, reduction->copy, reduction->src, reduction->sources, reduction->count);
+        kernel(reduction->dst, reduction->copy, reduction->src, reduction->sources,
+               reduction->count);
     else if (kernel)
         reduce_in_chunks(family->reduce, reduction);
     else if (op >= SLEY_BAND && sley_reduction_splits(from, op))
@@ -90,9 +92,16 @@ void sley_reduce_local(const struct sley_family *family, const struct sley_reduc
 const char *sley_op_name(sley_op kind)
 {
     static const char *const names[] = {
-        [SLEY_SUM] = "sum", [SLEY_PROD] = "product", [SLEY_MIN] = "min", [SLEY_MAX] = "max",
-        [SLEY_AVG] = "average", [SLEY_BAND] = "bitwise and", [SLEY_BOR] = "bitwise or", [SLEY_BXOR] = "bitwise xor",
-        [SLEY_OP_PREMUL_SUM] = "premultiplied sum", [SLEY_OP_CUSTOM] = "the caller's function",
+        [SLEY_SUM] = "sum",
+        [SLEY_PROD] = "product",
+        [SLEY_MIN] = "min",
+        [SLEY_MAX] = "max",
+        [SLEY_AVG] = "average",
+        [SLEY_BAND] = "bitwise and",
+        [SLEY_BOR] = "bitwise or",
+        [SLEY_BXOR] = "bitwise xor",
+        [SLEY_OP_PREMUL_SUM] = "premultiplied sum",
+        [SLEY_OP_CUSTOM] = "the caller's function",
     };
     return (size_t)kind < SLEY_COUNT(names) ? names[kind] : "an unknown op";
 }

@@ -40,8 +40,8 @@ struct sley_reduction {
     const struct sley_recipe *recipe; /* only for an op that has one */
 };
 
-/* 8- and 16-bit floats are combined in fp32 and rounded once, to nearest even. Every NaN leaves as the
- * positive quiet NaN with no payload. All families give the same bits. Touches nothing past
+/* 8- and 16-bit floats are combined in fp32 and rounded once, to nearest even. Every NaN leaves as
+ * the positive quiet NaN with no payload. All families give the same bits. Touches nothing past
  * `count`. The caller has set the default floating-point mode. */
 void sley_reduce_local(const struct sley_family *family, const struct sley_reduction *reduction);
 
@@ -74,7 +74,7 @@ typedef void sley_reduce_fn(void *dst, void *copy, const void *const *src, int s
 
 struct sley_reduce_kernels {
     sley_reduce_fn *run[SLEY_BXOR + 1][SLEY_F8E5M2 + 1][SLEY_F8E5M2 + 1]; /* [op][from][to] */
-    const struct sley_reduce_kernels *rest;                        /* serves the null entries */
+    const struct sley_reduce_kernels *rest; /* serves the null entries */
 };
 
 extern const struct sley_reduce_kernels sley_reduce_portable;

@@ -74,7 +74,8 @@ INLINE quarter_vec narrow_fp8(vec v, sley_dtype dtype)
     const int32_t top = e4 ? 0x7e : 0x7c; /* 448, and infinity */
     vec magnitude = v & 0x7fffffff;
     VECTOR(float) value = (VECTOR(float))magnitude;
-    vec normal = (magnitude - rebias + ((1U << (dropped - 1)) - 1) + (magnitude >> dropped & 1)) >> dropped;
+    vec normal =
+        (magnitude - rebias + ((1U << (dropped - 1)) - 1) + (magnitude >> dropped & 1)) >> dropped;
     normal = choose((vec)((VECTOR(int32_t))normal > top), (vec){0} + (uint32_t)top, normal);
     /* The last bit of the addend is worth the smallest subnormal, so the addition rounds. */
     vec subnormal = (vec)(value + (e4 ? 0x1p14F : 0x1p7F)) & 0xff;

@@ -75,15 +75,15 @@ DEFINE_FLOAT_ORDER(min_f64, max_f64, double)
     ROW(SLEY_MAX, dtype, dtype, max)
 
 #define OTHER_REDUCTIONS(ROW)                                                                      \
-    ROW(SLEY_SUM, SLEY_F8E4M3, SLEY_F8E4M3, add_f32) \
-    ROW(SLEY_SUM, SLEY_F8E4M3, SLEY_F32, add_f32) \
-    ROW(SLEY_SUM, SLEY_F32, SLEY_F8E4M3, add_f32) \
-    ROW(SLEY_SUM, SLEY_F8E5M2, SLEY_F8E5M2, add_f32) \
-    ROW(SLEY_SUM, SLEY_F8E5M2, SLEY_F32, add_f32) \
-    ROW(SLEY_SUM, SLEY_F32, SLEY_F8E5M2, add_f32) \
-    ROW(SLEY_BAND, SLEY_U8, SLEY_U8, and_bits) \
-    ROW(SLEY_BOR, SLEY_U8, SLEY_U8, or_bits) \
-    ROW(SLEY_BXOR, SLEY_U8, SLEY_U8, xor_bits) \
+    ROW(SLEY_SUM, SLEY_F8E4M3, SLEY_F8E4M3, add_f32)                                               \
+    ROW(SLEY_SUM, SLEY_F8E4M3, SLEY_F32, add_f32)                                                  \
+    ROW(SLEY_SUM, SLEY_F32, SLEY_F8E4M3, add_f32)                                                  \
+    ROW(SLEY_SUM, SLEY_F8E5M2, SLEY_F8E5M2, add_f32)                                               \
+    ROW(SLEY_SUM, SLEY_F8E5M2, SLEY_F32, add_f32)                                                  \
+    ROW(SLEY_SUM, SLEY_F32, SLEY_F8E5M2, add_f32)                                                  \
+    ROW(SLEY_BAND, SLEY_U8, SLEY_U8, and_bits)                                                     \
+    ROW(SLEY_BOR, SLEY_U8, SLEY_U8, or_bits)                                                       \
+    ROW(SLEY_BXOR, SLEY_U8, SLEY_U8, xor_bits)                                                     \
     FLOAT_ROWS(ROW, SLEY_PROD, mul_f32)                                                            \
     FLOAT_ROWS(ROW, SLEY_MIN, min_f32)                                                             \
     FLOAT_ROWS(ROW, SLEY_MAX, max_f32)                                                             \

@@ -26,8 +26,13 @@ struct chunk {
 static void apply(const struct chunk *chunk, void *dst, sley_op op, const void *left,
                   const void *right)
 {
-    struct sley_reduction step = {.dst = dst, .dst_dtype = chunk->partial, .src_dtype = chunk->partial,
-        .op = op, .sources = 2, .src = (const void *[]){left, right}, .count = chunk->count};
+    struct sley_reduction step = {.dst = dst,
+                                  .dst_dtype = chunk->partial,
+                                  .src_dtype = chunk->partial,
+                                  .op = op,
+                                  .sources = 2,
+                                  .src = (const void *[]){left, right},
+                                  .count = chunk->count};
     sley_reduce_local(chunk->family, &step);
 }
 
@@ -73,8 +78,13 @@ static void load(const struct chunk *chunk, union buffer *out, int first, int so
         for (size_t i = 0; i < count; i++)
             out->bytes[i] = truths[i] != 0;
     } else {
-        struct sley_reduction widen = {.dst = out, .dst_dtype = chunk->partial, .src_dtype = from,
-            .op = SLEY_SUM, .sources = sources, .src = src, .count = count};
+        struct sley_reduction widen = {.dst = out,
+                                       .dst_dtype = chunk->partial,
+                                       .src_dtype = from,
+                                       .op = SLEY_SUM,
+                                       .sources = sources,
+                                       .src = src,
+                                       .count = count};
         sley_reduce_local(chunk->family, &widen);
     }
     if (reduction->op == SLEY_OP_PREMUL_SUM)
@@ -138,8 +148,12 @@ static void finish(const struct chunk *chunk, union buffer *result)
     struct sley_reduction narrow = {
         .dst = (char *)reduction->dst + chunk->first * size,
         .copy = reduction->copy ? (char *)reduction->copy + chunk->first * size : NULL,
-        .dst_dtype = reduction->dst_dtype, .src_dtype = chunk->partial, .op = SLEY_SUM,
-        .sources = 1, .src = (const void *[]){result}, .count = chunk->count};
+        .dst_dtype = reduction->dst_dtype,
+        .src_dtype = chunk->partial,
+        .op = SLEY_SUM,
+        .sources = 1,
+        .src = (const void *[]){result},
+        .count = chunk->count};
     if (reduction->op == SLEY_OP_CUSTOM || reduction->dst_dtype == SLEY_BOOL) {
         narrow.dst_dtype = narrow.src_dtype = SLEY_U8; /* the bits stay as they are */
         narrow.count *= size;
@@ -163,8 +177,12 @@ static sley_dtype partial_of(sley_op op, sley_dtype dtype)
 
 void sley_reduce_staged(const struct sley_family *family, const struct sley_reduction *reduction)
 {
-    struct chunk chunk = {family, reduction, join_of(reduction->op, reduction->src_dtype),
-                          partial_of(reduction->op, reduction->src_dtype), 0, 0};
+    struct chunk chunk = {family,
+                          reduction,
+                          join_of(reduction->op, reduction->src_dtype),
+                          partial_of(reduction->op, reduction->src_dtype),
+                          0,
+                          0};
     size_t step = CHUNK_BYTES / sley_dtype_size(chunk.partial);
     for (; chunk.first < reduction->count; chunk.first += step) {
         chunk.count = reduction->count - chunk.first < step ? reduction->count - chunk.first : step;
