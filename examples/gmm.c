@@ -30,7 +30,7 @@ int main(void)
 
     /* One step: two tokens for the first expert, and one for the second. */
     float tokens[3][2] = {{1, 0}, {0, 1}, {1, 1}};
-    float out[3];
+    float out[3] = {0};
     int64_t counts[2] = {2, 1};
     sley_tensor x = sley_matrix(tokens, SLEY_F32, 3, 2);
     sley_tensor y = sley_matrix(out, SLEY_F32, 3, 1);
