@@ -1,5 +1,5 @@
 /* The loop of every reduction, and the floating sums, compiled once for each instruction set.
- * The file that includes this defines VECTOR_BYTES first, and the four conversions afterwards. */
+ * The file that includes this defines VECTOR_BYTES first, and the functions below afterwards. */
 #ifndef SLEY_KERNEL_REDUCE_LOOP_H
 #define SLEY_KERNEL_REDUCE_LOOP_H
 
@@ -8,6 +8,7 @@
 #include <string.h>
 
 #define INLINE static inline __attribute__((always_inline))
+#define UNROLL_4 _Pragma("GCC unroll 4")
 #define VECTOR(type) type __attribute__((vector_size(VECTOR_BYTES)))
 
 /* Values travel as plain bits, which each operation casts to its own type. */
@@ -21,6 +22,10 @@ INLINE vec widen_u16(half_vec v);
 INLINE half_vec narrow_u16(vec v); /* every lane fits */
 INLINE vec widen_f16(half_vec v);
 INLINE half_vec narrow_f16(vec v); /* to nearest even; a NaN is already the canonical one */
+
+/* False only if none of four vectors of fp32 has a NaN. Where asking costs as much as making the
+ * NaNs canonical, it is simply true. */
+INLINE bool may_have_nan(const vec v[4]);
 
 #define F32_NAN UINT32_C(0x7fc00000)
 #define F64_NAN UINT64_C(0x7ff8000000000000)
@@ -177,6 +182,34 @@ INLINE size_t sweep(char *dst, char *copy, const char *const *src, int sources, 
     return end;
 }
 
+/* sweep() from the start, for one source or two. Sums in fp32 lanes go four vectors at a time,
+ * which then share one look for NaNs. */
+INLINE size_t sweep_few(char *dst, char *copy, const char *const *src, int sources, size_t count,
+                        struct form form, combine_fn *combine)
+{
+    const size_t lanes = VECTOR_BYTES / sizeof(float);
+    const bool fp32_lanes = form.to == SLEY_F32 || form.to == SLEY_F16 || form.to == SLEY_BF16;
+    size_t i = 0;
+    for (; fp32_lanes && count - i >= 4 * lanes; i += 4 * lanes) {
+        vec v[4];
+        UNROLL_4
+        for (int j = 0; j < 4; j++)
+            v[j] = combine_four(src, sources, (i + j * lanes) * size_of(form.from), form, combine);
+        if (may_have_nan(v)) {
+            UNROLL_4
+            for (int j = 0; j < 4; j++)
+                v[j] = canonical_nans(v[j], form.to);
+        }
+        UNROLL_4
+        for (int j = 0; j < 4; j++) {
+            store(dst + (i + j * lanes) * size_of(form.to), v[j], form);
+            if (copy)
+                store(copy + (i + j * lanes) * size_of(form.to), v[j], form);
+        }
+    }
+    return sweep(dst, copy, src, sources, i, count, form, combine);
+}
+
 /* The body of a sley_reduce_fn. A `tuned` one has loops of its own for one source and for two,
  * where the tests of `sources` would cost as much as the arithmetic. */
 INLINE void reduce_pass(void *dst, void *copy, const void *const *src, int sources, size_t count,
@@ -187,9 +220,9 @@ INLINE void reduce_pass(void *dst, void *copy, const void *const *src, int sourc
     size_t done;
     /* The stores cannot alias a local copy of the pointers, so that stays in registers. */
     if (tuned && sources == 1)
-        done = sweep(dst, copy, (const char *[]){src[0]}, 1, 0, count, form, combine);
+        done = sweep_few(dst, copy, (const char *[]){src[0]}, 1, count, form, combine);
     else if (tuned && sources == 2)
-        done = sweep(dst, copy, (const char *[]){src[0], src[1]}, 2, 0, count, form, combine);
+        done = sweep_few(dst, copy, (const char *[]){src[0], src[1]}, 2, count, form, combine);
     else
         done = sweep(dst, copy, rows, sources, 0, count, form, combine);
     form.single = true;

@@ -23,6 +23,13 @@ INLINE half_vec narrow_f16(vec v)
     return (half_vec)_mm256_cvtps_ph((__m256)v, _MM_FROUND_TO_NEAREST_INT);
 }
 
+INLINE bool may_have_nan(const vec v[4])
+{
+    __m256 low = _mm256_cmp_ps((__m256)v[0], (__m256)v[1], _CMP_UNORD_Q);
+    __m256 high = _mm256_cmp_ps((__m256)v[2], (__m256)v[3], _CMP_UNORD_Q);
+    return _mm256_movemask_ps(_mm256_or_ps(low, high)) != 0;
+}
+
 const struct sley_reduce_kernels sley_reduce_avx2 = {
     .run = {FLOAT_SUMS(TABLE_ENTRY) OTHER_REDUCTIONS(TABLE_ENTRY)},
 };

@@ -23,6 +23,12 @@ INLINE half_vec narrow_f16(vec v)
     return (half_vec)_mm512_cvtps_ph((__m512)v, _MM_FROUND_TO_NEAREST_INT);
 }
 
+INLINE bool may_have_nan(const vec v[4])
+{
+    (void)v;
+    return true;
+}
+
 const struct sley_reduce_kernels sley_reduce_avx512 = {
     .run = {FLOAT_SUMS(TABLE_ENTRY)},
     .rest = &sley_reduce_avx2,

@@ -42,6 +42,12 @@ INLINE half_vec narrow_f16(vec v)
     return narrow_u16(bits | (v >> 16 & 0x8000));
 }
 
+INLINE bool may_have_nan(const vec v[4])
+{
+    (void)v;
+    return true;
+}
+
 const struct sley_reduce_kernels sley_reduce_portable = {
     .run = {FLOAT_SUMS(TABLE_ENTRY) OTHER_REDUCTIONS(TABLE_ENTRY)},
 };
