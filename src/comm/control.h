@@ -96,6 +96,7 @@ struct sley_control {
     int32_t most_threads; /* of any rank */
     bool crowded;         /* the ranks' threads outnumber their cores */
 
+    _Atomic int64_t usher_ns; /* when the usher last looked at its socket */
     _Atomic uint32_t started;
     struct sley_bell start_bell;
 

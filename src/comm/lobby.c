@@ -10,6 +10,9 @@
  * wait out their deadline, and never learn the cause. */
 #define LINGER_NS 1000000000
 
+/* An usher that has been silent for this long, and for half the timeout, has stalled. */
+#define SILENT_USHER_US 250000
+
 /* A rank that waits for the others to join. */
 struct lobby {
     sley_comm *comm;
@@ -34,19 +37,22 @@ static sley_status fail_gone(sley_comm *comm, int rank)
 static sley_status fail_missing(sley_comm *comm)
 {
     struct sley_rankset missing = {0};
-    for (int r = 0; r < comm->size; r++) {
+    /* Ranks that a stalled usher has not let in may well be waiting at its socket. */
+    bool attended = (sley_now_ns() - atomic_load(&comm->control->usher_ns)) / 1000 <
+                    sley_max(SILENT_USHER_US, comm->timeout_us / 2);
+    for (int r = 0; attended && r < comm->size; r++) {
         if (atomic_load(&sley_comm_member(comm, r)->state) < SLEY_MEMBER_PRESENT)
             sley_rankset_add(&missing, r);
     }
     struct sley_error *error = sley_error_last();
     sley_fail(SLEY_ETIMEDOUT, "start-up of %d ranks timed out after %g s: ", comm->size,
               (double)comm->timeout_us / 1e6);
-    bool all_came = sley_rankset_next(&missing, 0) < 0;
-    if (all_came)
+    bool stalled = sley_rankset_next(&missing, 0) < 0;
+    if (stalled)
         sley_rankset_add(&missing, comm->control->usher);
     error->ranks = missing;
     sley_append_ranks(error->message, sizeof error->message, &missing);
-    sley_append(error->message, sizeof error->message, all_came ? " stalled" : " did not join");
+    sley_append(error->message, sizeof error->message, stalled ? " stalled" : " did not join");
     return sley_control_fail(comm->control, comm->rank);
 }
 
@@ -168,6 +174,7 @@ static bool usher_is_done(void *arg)
     sley_comm *comm = lobby->comm;
     int64_t now = sley_now_ns();
     if (lobby->failure.status == SLEY_OK) {
+        atomic_store(&comm->control->usher_ns, now);
         sley_status st = watch_lobby(lobby);
         if (st == SLEY_OK && all_present(lobby))
             return true;

@@ -184,6 +184,36 @@ static void shared_memory_never_becomes_a_standard_stream(void **state)
     fork_ranks(2, print_to_closed_streams, &id);
 }
 
+struct meeting_place {
+    sley_unique_id id;
+    _Atomic pid_t first;
+};
+
+/* Rank 0 comes first and lets rank 1 in, but is stopped before rank 2 comes. */
+static void stop_the_first(int rank, void *arg)
+{
+    struct meeting_place *place = arg;
+    if (rank == 0)
+        place->first = getpid();
+    while (!place->first)
+        sleep_seconds(0.001);
+    sleep_seconds(0.4 * rank);
+    if (rank == 2)
+        kill(place->first, SIGSTOP);
+    sley_comm *comm = NULL;
+    sley_comm_options options = {.size = sizeof options, .timeout_us = 2000000};
+    CHECK(sley_comm_init(&comm, &place->id, rank, 3, &options) == SLEY_ETIMEDOUT);
+    CHECK(rank == 2 || (error_has("rank 0 stalled") && error_blames(1, 0)));
+}
+
+static void start_up_does_not_blame_a_rank_that_was_never_let_in(void **state)
+{
+    (void)state;
+    struct meeting_place *place = shared_zeroes(sizeof *place);
+    CHECK_OK(sley_unique_id_create(&place->id));
+    fork_ranks(3, stop_the_first, place);
+}
+
 static double cpu_seconds(void)
 {
     struct rusage usage;
@@ -218,6 +248,7 @@ int main(void)
         cmocka_unit_test(a_refusal_reaches_the_peers),
         cmocka_unit_test(time_spent_suspended_is_not_held_against_a_peer),
         cmocka_unit_test(shared_memory_never_becomes_a_standard_stream),
+        cmocka_unit_test(start_up_does_not_blame_a_rank_that_was_never_let_in),
         cmocka_unit_test(a_long_wait_sleeps),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
