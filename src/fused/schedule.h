@@ -8,7 +8,8 @@
 
 #include "fused/problem.h"
 
-#define SLEY_TILE_FLOATS (SLEY_EXCHANGE_UNIT / (int64_t)sizeof(float))
+/* A tile fits the smallest slot of staging. */
+#define SLEY_TILE_FLOATS (SLEY_STAGING_UNIT / (int64_t)sizeof(float))
 
 struct sley_tile {
     int group; /* the number of groups, once past the last tile */

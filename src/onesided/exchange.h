@@ -20,9 +20,6 @@
 #include "comm/call.h"
 #include "onesided/region.h"
 
-/* A partial slot holds at least this much. */
-#define SLEY_EXCHANGE_UNIT SLEY_STAGING_UNIT
-
 /* A post of this many bytes or fewer travels in the cache line of its flag. */
 #define SLEY_EXCHANGE_INLINE 56
 
