@@ -36,11 +36,11 @@ typedef void sley_op_fn(void *left, const void *right, size_t count, sley_dtype 
 /* Make an op for this rank's reductions on `comm`. Peers take no part in this, but in a reduction
  * each must pass an op with the same effect. It follows the one pairwise tree, so it need be
  * neither commutative nor associative. */
-SLEY_API sley_status sley_op_create(sley_comm *comm, sley_op *op, sley_op_fn *fn, void *arg);
+SLEY_API sley_status sley_op_create(sley_op *op, sley_comm *comm, sley_op_fn *fn, void *arg);
 
 /* The same, for a sum of each rank's input times that rank's own `*scalar`, which is read now. A
  * floating scalar serves every floating type, and an integer its own type. */
-SLEY_API sley_status sley_op_create_premul_sum(sley_comm *comm, sley_op *op, const void *scalar,
+SLEY_API sley_status sley_op_create_premul_sum(sley_op *op, sley_comm *comm, const void *scalar,
                                                sley_dtype dtype);
 
 /* Calls that are already queued keep the op. Those that are left go with the communicator. */

@@ -76,8 +76,8 @@ SLEY_API sley_status sley_comm_choice(sley_comm *comm, sley_choice *choice, size
 
 /* The same with no communicator, for ranks that would share this thread's CPUs and settings.
  * `text` receives the reasons in lines, cut to `capacity` bytes; it may be null. */
-SLEY_API sley_status sley_explain(sley_choice *choice, char *text, size_t capacity,
-                                  const sley_query *query);
+SLEY_API sley_status sley_planner_explain(sley_choice *choice, char *text, size_t capacity,
+                                          const sley_query *query);
 
 /* The format of the profiles that this library reads. */
 #define SLEY_PROFILE_VERSION 1

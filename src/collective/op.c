@@ -89,7 +89,7 @@ static struct slot *find(sley_comm *comm, sley_op op)
     return found ? &table->slots[index] : NULL;
 }
 
-sley_status sley_op_create(sley_comm *comm, sley_op *op, sley_op_fn *fn, void *arg)
+sley_status sley_op_create(sley_op *op, sley_comm *comm, sley_op_fn *fn, void *arg)
 {
     sley_status st = sley_comm_check(comm);
     if (st != SLEY_OK)
@@ -99,7 +99,7 @@ sley_status sley_op_create(sley_comm *comm, sley_op *op, sley_op_fn *fn, void *a
     return add(comm, op, (struct slot){.kind = SLEY_OP_CUSTOM, .recipe = {.fn = fn, .arg = arg}});
 }
 
-sley_status sley_op_create_premul_sum(sley_comm *comm, sley_op *op, const void *scalar,
+sley_status sley_op_create_premul_sum(sley_op *op, sley_comm *comm, const void *scalar,
                                       sley_dtype dtype)
 {
     sley_status st = sley_comm_check(comm);

@@ -28,11 +28,11 @@ static void refuse_arguments(sley_comm *comm, void *arg)
     CHECK_FAILS(sley_send(comm, ints, 1, SLEY_I32, -1, 0, NULL), SLEY_EINVAL, "peer is -1");
 
     sley_op op = SLEY_SUM, next = SLEY_SUM;
-    CHECK_OK(sley_op_create_premul_sum(comm, &op, &(float){2}, SLEY_F32));
+    CHECK_OK(sley_op_create_premul_sum(&op, comm, &(float){2}, SLEY_F32));
     CHECK_FAILS(sley_allreduce(comm, ints, ints, 1, SLEY_I32, op, NULL), SLEY_EINVAL,
                 "cannot scale int32");
     CHECK_OK(sley_op_destroy(comm, op));
-    CHECK_OK(sley_op_create_premul_sum(comm, &next, &(int){3}, SLEY_I32));
+    CHECK_OK(sley_op_create_premul_sum(&next, comm, &(int){3}, SLEY_I32));
     CHECK_FAILS(sley_op_destroy(comm, op), SLEY_EINVAL, "has been destroyed");
     int value = 1; /* every rank refused alike, so the communicator still works */
     CHECK_OK(sley_allreduce(comm, &value, &value, 1, SLEY_I32, next, NULL));

@@ -78,11 +78,11 @@ sley_op model_make_op(sley_comm *comm, int op, sley_dtype dtype)
     sley_op made = (sley_op)op;
     int rank = sley_comm_rank(comm);
     if (op == MODEL_CUSTOM)
-        CHECK_OK(sley_op_create(comm, &made, scramble_arrays, pools));
+        CHECK_OK(sley_op_create(&made, comm, scramble_arrays, pools));
     else if (op == MODEL_PREMUL && is_real(dtype))
-        CHECK_OK(sley_op_create_premul_sum(comm, &made, &(double){real_factor(rank)}, SLEY_F64));
+        CHECK_OK(sley_op_create_premul_sum(&made, comm, &(double){real_factor(rank)}, SLEY_F64));
     else if (op == MODEL_PREMUL)
-        CHECK_OK(sley_op_create_premul_sum(comm, &made, &(int64_t){rank - 2}, dtype));
+        CHECK_OK(sley_op_create_premul_sum(&made, comm, &(int64_t){rank - 2}, dtype));
     return made;
 }
 

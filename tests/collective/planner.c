@@ -274,8 +274,9 @@ static void a_bad_profile_is_refused_with_its_line(void **state)
 static sley_choice explained(char *text, size_t capacity, int ranks, int threads, int64_t count)
 {
     sley_choice choice = {.size = sizeof choice};
-    CHECK_OK(sley_explain(&choice, text, capacity,
-                          &(sley_query){sizeof(sley_query), ranks, threads, count, SLEY_F32, 0}));
+    CHECK_OK(sley_planner_explain(
+        &choice, text, capacity,
+        &(sley_query){sizeof(sley_query), ranks, threads, count, SLEY_F32, 0}));
     return choice;
 }
 
@@ -293,7 +294,7 @@ static void explain_sizes(int rank, void *arg)
     CHECK(strstr(text, "Choice: two-shot-put, streaming") && strstr(text, "32768 KiB shared"));
     explained(text, 10, 2, 1, 1);
     CHECK(strlen(text) == 9);
-    CHECK_FAILS(sley_explain(&large, NULL, 0, &(sley_query){.size = sizeof(sley_query)}),
+    CHECK_FAILS(sley_planner_explain(&large, NULL, 0, &(sley_query){.size = sizeof(sley_query)}),
                 SLEY_EINVAL, "ranks is 0");
 }
 

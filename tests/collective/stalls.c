@@ -29,7 +29,7 @@ static void wake_late(sley_comm *comm, void *arg)
     sley_window *window = NULL;
     sley_op op = SLEY_SUM;
     CHECK_OK(sley_window_create(&window, comm, WINDOW_INTS * sizeof(int), NULL));
-    CHECK_OK(sley_op_create(comm, &op, add_late, rank == 1 ? scene : NULL));
+    CHECK_OK(sley_op_create(&op, comm, add_late, rank == 1 ? scene : NULL));
     CHECK_OK(sley_comm_force(comm, &(sley_choice){.size = sizeof(sley_choice),
                                                   .algorithm = SLEY_ALGORITHM_TWO_SHOT_PUT,
                                                   .windows = SLEY_WINDOWS_DIRECT}));

@@ -132,7 +132,8 @@ static void say_decision(struct page page, const struct sley_judge *judge, const
     say_times(page, judge, query, &decision->choice);
 }
 
-sley_status sley_explain(sley_choice *choice, char *text, size_t capacity, const sley_query *given)
+sley_status sley_planner_explain(sley_choice *choice, char *text, size_t capacity,
+                                 const sley_query *given)
 {
     sley_query query = {0};
     struct sley_tuning tuning = {0};

@@ -115,7 +115,7 @@ static sley_status print_plan(int64_t ranks, int64_t bytes, sley_dtype dtype)
     sley_query query = {.size = sizeof query, .ranks = ranks, .count = count, .dtype = dtype};
     sley_choice choice = {.size = sizeof choice};
     char reasons[8192];
-    sley_status st = sley_explain(&choice, reasons, sizeof reasons, &query);
+    sley_status st = sley_planner_explain(&choice, reasons, sizeof reasons, &query);
     if (st == SLEY_OK)
         printf("Allreduce: the sum of %" PRId64 " x %s\n%s", count, sley_dtype_name(dtype),
                reasons);
