@@ -47,6 +47,23 @@ static const struct rule rules[SLEY_SETTING_COUNT] = {
     [SLEY_SETTING_JOB_ID] = {"SLEY_JOB_ID", "",
                              "Tells this job's ranks from another's; unset, the launcher does",
                              .kind = TEXT},
+    [SLEY_SETTING_ROOT] = {"SLEY_ROOT", "",
+                           "HOST or HOST:PORT where rank 0 is; unset, the launcher tells",
+                           .kind = TEXT},
+    [SLEY_SETTING_INTERFACE] =
+        {"SLEY_INTERFACE", "",
+         "Interfaces to use, as eth0,ib or ^lo,docker; unset, the one that routes to the root",
+         .kind = TEXT},
+    [SLEY_SETTING_HEARTBEAT_TIMEOUT] =
+        {"SLEY_HEARTBEAT_TIMEOUT", "20",
+         "Seconds of silence after which a host is lost; 0 for no limit", .kind = SECONDS},
+    [SLEY_SETTING_NET] = {"SLEY_NET", "ucx",
+                          "The network plug-in: ucx, a path, or off to stay within a host",
+                          .kind = TEXT},
+    [SLEY_SETTING_HOSTS] =
+        {"SLEY_HOSTS", "",
+         "For tests: a list such as 0,0,1,1 of the hosts that ranks pretend to be on",
+         .kind = TEXT},
     [SLEY_SETTING_BIND] = {"SLEY_BIND", "off",
                            "Bind each rank to its share of the CPUs at init: on or off", CHOICE,
                            .choices = "off|on"},

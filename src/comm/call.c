@@ -32,10 +32,12 @@ sley_status sley_call_end(const struct sley_call *call, sley_status st)
 {
     sley_comm *comm = call->comm;
     if (st == SLEY_OK)
-        st = sley_comm_flush(comm);
+        st = sley_comm_settle(comm);
     if (st != SLEY_OK) {
-        st = sley_control_status(comm->control);
-        return st != SLEY_OK ? st : sley_comm_fail_here(comm);
+        if (sley_control_status(comm->control) == SLEY_OK)
+            sley_comm_fail_here(comm);
+        sley_comm_settle(comm); /* the caller's buffers may be lent */
+        return sley_control_status(comm->control);
     }
     /* Release, paired with the load in sley_blame_peer(): a peer that finds this rank gone but
      * finished will also find every flag that it set. */

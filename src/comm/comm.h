@@ -67,6 +67,8 @@ struct sley_comm {
     const struct sley_family *family;
     struct sley_control *control;
     struct sley_transport *transport; /* null when every peer is a plain pointer */
+    const struct sley_hosts *hosts;   /* in `control` */
+    struct sley_rankset direct;       /* the ranks whose memory this one has pointers to */
     struct sley_order *order;         /* in `resources` */
     struct sley_segment *segment;
     struct sley_resources *resources;
@@ -109,6 +111,12 @@ static inline int64_t sley_comm_timeout(const sley_comm *comm, int64_t timeout_u
 static inline sley_status sley_comm_flush(const sley_comm *comm)
 {
     return comm->transport ? comm->transport->flush(comm->transport) : SLEY_OK;
+}
+
+/* Return once the network has all that this rank has sent, and nothing is lent to it. */
+static inline sley_status sley_comm_settle(const sley_comm *comm)
+{
+    return comm->transport ? comm->transport->settle(comm->transport) : SLEY_OK;
 }
 
 /* Fail the communicator with this thread's last error, which is this rank's own fault. */

@@ -14,8 +14,9 @@ struct sley_config {
     const struct sley_family *family;
     struct sley_cpus cpus;
     struct sley_place place;
-    bool watched;      /* false if all the ranks are in one process, and so die together */
-    sley_comm *parent; /* or null */
+    bool watched;       /* false if all the ranks are in one process, and so die together */
+    sley_comm *parent;  /* or null */
+    const int *members; /* with a parent: its rank for each of the child's */
 };
 
 /* `may_bind` is false for the calls that never bind their thread. */

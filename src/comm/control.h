@@ -9,6 +9,7 @@
 #include "base/wait.h"
 #include "comm/ballot.h"
 #include "comm/flight.h"
+#include "comm/hosts.h"
 #include "comm/meeting.h"
 #include "comm/tuning.h"
 #include "transport/job.h"
@@ -64,6 +65,7 @@ struct sley_member {
     struct sley_place place;            /* as in its first forebear; zeros if it has none */
     int64_t buffers[SLEY_BUFFER_COUNT]; /* as asked for, or 0 */
     int32_t parent_rank;                /* or -1 */
+    int32_t pretend_host;               /* its label in SLEY_HOSTS, as in its first forebear */
 
     struct sley_seat seat;
     struct sley_ballot_box ballots;
@@ -93,6 +95,7 @@ struct sley_control {
     char name[SLEY_MAX_NAME + 1];
     uint64_t parent_hash;
     int64_t buffers[SLEY_BUFFER_COUNT];
+    struct sley_hosts hosts;
     int32_t most_threads; /* of any rank */
     bool crowded;         /* the ranks' threads outnumber their cores */
 

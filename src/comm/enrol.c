@@ -1,6 +1,7 @@
 #include "comm/enrol.h"
 
 #include "base/log.h"
+#include "base/settings.h"
 #include "comm/add.h"
 #include "comm/resources.h"
 
@@ -61,7 +62,11 @@ sley_status sley_enrol_settle(sley_comm *comm, const struct sley_config *config)
     self->place = config->place;
     memcpy(self->buffers, config->buffers, sizeof self->buffers);
     self->parent_rank = config->parent ? config->parent->rank : -1;
-    sley_status st = comm->rank == 0 ? lead(comm->control, config) : SLEY_OK;
+    sley_status st = sley_pretend_host(&self->pretend_host, comm->rank);
+    if (config->parent)
+        self->pretend_host = sley_comm_member(config->parent, self->parent_rank)->pretend_host;
+    if (st == SLEY_OK && comm->rank == 0)
+        st = lead(comm->control, config);
     if (st == SLEY_OK && config->watched)
         st = sley_keeper_hold(&comm->resources->keeper, self);
     if (st == SLEY_OK && config->transport == SLEY_TRANSPORT_TEST)
@@ -75,6 +80,10 @@ sley_status sley_enrol_settle(sley_comm *comm, const struct sley_config *config)
 
 void sley_enrol_start(struct sley_control *control, const struct sley_config *config)
 {
+    uint16_t labels[SLEY_MAX_RANKS] = {0};
+    for (uint32_t r = 0; control->transport == SLEY_TRANSPORT_TEST && r < control->size; r++)
+        labels[r] = (uint16_t)control->members[r].pretend_host;
+    sley_hosts_init(&control->hosts, labels, (int)control->size);
     /* The parent's other ranks still want their cores. */
     control->crowded = config->parent && config->parent->control->crowded;
     sley_control_share_cpus(control);
@@ -86,6 +95,14 @@ void sley_enrol_start(struct sley_control *control, const struct sley_config *co
 void sley_enrol_finish(sley_comm *comm)
 {
     const struct sley_control *control = comm->control;
+    const struct sley_hosts *hosts = comm->hosts = &control->hosts;
+    /* Unless ranks pretend to be on several hosts, the test transport stands between them all. */
+    bool apart = comm->transport && !*sley_setting_text(SLEY_SETTING_HOSTS) &&
+                 control->transport == SLEY_TRANSPORT_TEST;
+    for (int r = 0; r < comm->size; r++) {
+        if (r == comm->rank || (!apart && hosts->host_of[r] == hosts->host_of[comm->rank]))
+            sley_rankset_add(&comm->direct, r);
+    }
     comm->patience = control->crowded ? SLEY_WAIT_YIELD : SLEY_WAIT_SPIN;
     sley_log(SLEY_LOG_INFO, "rank %d of %d in %s: %s kernels, threads %d, %s", comm->rank,
              comm->size, control->name, comm->family->name, control->members[comm->rank].threads,

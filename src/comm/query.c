@@ -1,4 +1,4 @@
-/* The queries. All the ranks of a communicator are in one host, whose number is 0. */
+/* The queries. */
 #include "comm/phase.h"
 
 #include "base/options.h"
@@ -31,32 +31,34 @@ const char *sley_comm_transport(const sley_comm *comm, int peer)
 {
     if (!has_rank(comm, peer))
         return NULL;
-    return comm->transport && peer != comm->rank ? "test" : "shm";
+    return sley_rankset_has(&comm->direct, peer) ? "shm" : comm->transport->name;
 }
 
 int sley_comm_hosts(const sley_comm *comm)
 {
-    return sley_comm_has_started(comm) ? 1 : -1;
+    return sley_comm_has_started(comm) ? comm->hosts->count : -1;
 }
 
 int sley_comm_host_of(const sley_comm *comm, int rank)
 {
-    return has_rank(comm, rank) ? 0 : -1;
+    return has_rank(comm, rank) ? comm->hosts->host_of[rank] : -1;
 }
 
 int sley_comm_local_rank_of(const sley_comm *comm, int rank)
 {
-    return has_rank(comm, rank) ? rank : -1;
+    return has_rank(comm, rank) ? comm->hosts->local_of[rank] : -1;
 }
 
 int sley_comm_local_size(const sley_comm *comm, int host)
 {
-    return sley_comm_has_started(comm) && host == 0 ? comm->size : -1;
+    return host >= 0 && host < sley_comm_hosts(comm) ? sley_host_size(comm->hosts, host) : -1;
 }
 
 int sley_comm_rank_at(const sley_comm *comm, int host, int local_rank)
 {
-    return host == 0 && has_rank(comm, local_rank) ? local_rank : -1;
+    return local_rank >= 0 && local_rank < sley_comm_local_size(comm, host)
+               ? sley_host_rank(comm->hosts, host, local_rank)
+               : -1;
 }
 
 int sley_comm_parent_rank_of(const sley_comm *comm, int rank)

@@ -96,6 +96,7 @@ static sley_status make_child(sley_comm **child, struct split *split)
     sley_status st = find_members(split);
     if (st != SLEY_OK || split->color == SLEY_NO_COLOR)
         return st;
+    split->config.members = split->members;
     st = sley_comm_create(child, &split->config, split->rank, split->size);
     if (st != SLEY_OK)
         return st;

@@ -131,14 +131,17 @@ static sley_status send_to(const struct sley_exchange *exchange, const struct sl
 {
     int rank = call->comm->rank;
     const char *outbox = sley_exchange_outbox(exchange, step);
-    sley_status st =
-        sley_region_put(data_region(exchange, step), peer, data_offset(exchange, step, rank),
-                        outbox + peer * step->share,
-                        step->share ? sley_exchange_piece(bytes, step->share, peer) : bytes);
-    if (st != SLEY_OK)
-        return st;
-    return sley_region_signal(&exchange->flags, peer, flag_offset(step, rank),
-                              sley_call_flag(call, (uint32_t)step->number), false);
+    return sley_region_post(
+        &(struct sley_region_post){
+            .data = data_region(exchange, step),
+            .flags = &exchange->flags,
+            .data_offset = data_offset(exchange, step, rank),
+            .flag_offset = flag_offset(step, rank),
+            .src = outbox + peer * step->share,
+            .bytes = step->share ? sley_exchange_piece(bytes, step->share, peer) : bytes,
+            .value = sley_call_flag(call, (uint32_t)step->number),
+            .lent = true},
+        peer);
 }
 
 sley_status sley_exchange_post(const struct sley_exchange *exchange, const struct sley_call *call,
@@ -149,7 +152,7 @@ sley_status sley_exchange_post(const struct sley_exchange *exchange, const struc
     /* Each rank starts with its neighbour, so that they do not all send to the same one. */
     for (int i = 1; comm->transport && st == SLEY_OK && i < comm->size; i++) {
         int peer = (comm->rank + i) % comm->size;
-        if (to == SLEY_TO_ALL || to == peer)
+        if ((to == SLEY_TO_ALL || to == peer) && !sley_region_is_direct(&exchange->flags, peer))
             st = send_to(exchange, call, step, bytes, peer);
     }
     if (st != SLEY_OK)

@@ -10,7 +10,8 @@ sley_status sley_region_map(struct sley_region *region, sley_comm *comm, int64_t
     void *base = NULL;
     sley_status st = sley_segment_map(comm->segment, &base, offset, sley_region_span(comm, stride));
     if (st == SLEY_OK)
-        *region = (struct sley_region){comm, base, offset, stride};
+        *region =
+            (struct sley_region){.comm = comm, .base = base, .offset = offset, .stride = stride};
     return st;
 }
 
@@ -21,17 +22,35 @@ sley_status sley_region_reserve(const struct sley_region *region)
                                 region->stride);
 }
 
-void sley_region_unmap(struct sley_region *region)
-{
-    if (region->base)
-        sley_segment_unmap(region->comm->segment, region->base);
-    region->base = NULL;
-}
-
 static struct sley_remote remote_at(const struct sley_region *region, int rank, int64_t offset)
 {
-    return (struct sley_remote){rank, sley_region_at(region, rank, offset),
-                                region->offset + rank * region->stride + offset};
+    int64_t copy = region->offset + rank * region->stride;
+    return (struct sley_remote){.peer = rank,
+                                .staging = !region->exposed,
+                                .address = sley_region_at(region, rank, offset),
+                                .offset = copy + offset,
+                                .copy_offset = copy,
+                                .copy_bytes = region->stride};
+}
+
+sley_status sley_region_expose(struct sley_region *region)
+{
+    struct sley_transport *transport = region->comm->transport;
+    region->exposed = true;
+    if (!transport || !transport->expose)
+        return SLEY_OK;
+    return transport->expose(transport, remote_at(region, region->comm->rank, 0));
+}
+
+void sley_region_unmap(struct sley_region *region)
+{
+    if (!region->base)
+        return;
+    struct sley_transport *transport = region->comm->transport;
+    if (region->exposed && transport && transport->conceal)
+        transport->conceal(transport, remote_at(region, region->comm->rank, 0));
+    sley_segment_unmap(region->comm->segment, region->base);
+    region->base = NULL;
 }
 
 sley_status sley_region_put(const struct sley_region *region, int rank, int64_t offset,
@@ -81,6 +100,24 @@ sley_status sley_region_signal(const struct sley_region *region, int rank, int64
         atomic_store(word, value);
     sley_bell_ring(&sley_comm_member(region->comm, rank)->bell);
     return SLEY_OK;
+}
+
+sley_status sley_region_post(const struct sley_region_post *post, int rank)
+{
+    if (sley_region_is_direct(post->flags, rank)) {
+        if (post->bytes > 0)
+            memcpy(sley_region_at(post->data, rank, post->data_offset), post->src, post->bytes);
+        return sley_region_signal(post->flags, rank, post->flag_offset, post->value, post->add);
+    }
+    struct sley_transport *transport = post->flags->comm->transport;
+    return transport->post(
+        transport, &(struct sley_post){.dst = remote_at(post->data, rank, post->data_offset),
+                                       .word = remote_at(post->flags, rank, post->flag_offset),
+                                       .src = post->src,
+                                       .bytes = post->bytes,
+                                       .value = post->value,
+                                       .add = post->add,
+                                       .lent = post->lent});
 }
 
 /* A direct put is plain stores, which have landed once the CPU has drained them. This is

@@ -116,6 +116,8 @@ static sley_status open_window(const struct sley_call *call, struct windows *win
     if (st == SLEY_OK)
         st = sley_region_reserve(&window->region);
     if (st == SLEY_OK)
+        st = sley_region_expose(&window->region);
+    if (st == SLEY_OK)
         st = sley_exchange_sync(call);
     if (st != SLEY_OK) {
         window_free(window);

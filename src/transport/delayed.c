@@ -205,6 +205,12 @@ static sley_status delayed_signal(struct sley_transport *base, struct sley_remot
     return post((struct delayed *)base, &header, NULL);
 }
 
+static sley_status delayed_post(struct sley_transport *base, const struct sley_post *both)
+{
+    sley_status st = delayed_put(base, both->dst, both->src, both->bytes);
+    return st == SLEY_OK ? delayed_signal(base, both->word, both->value, both->add) : st;
+}
+
 static sley_status delayed_fence(struct sley_transport *base)
 {
     struct message header = {.kind = FENCE, .to.peer = EVERY_PEER};
@@ -233,12 +239,15 @@ sley_status sley_delayed_open(struct sley_transport **transport, uint64_t seed,
     struct delayed *self = sley_alloc(sizeof *self, "the test transport");
     if (!self)
         return SLEY_ENOMEM;
-    self->base = (struct sley_transport){.put = delayed_put,
+    self->base = (struct sley_transport){.name = "test",
+                                         .put = delayed_put,
                                          .add = delayed_add,
                                          .get = delayed_get,
                                          .signal = delayed_signal,
+                                         .post = delayed_post,
                                          .fence = delayed_fence,
                                          .flush = delayed_flush,
+                                         .settle = delayed_flush,
                                          .close = delayed_close};
     self->landing = landing;
     self->random = seed;

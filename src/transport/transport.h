@@ -10,14 +10,31 @@ enum sley_transport_kind {
     SLEY_TRANSPORT_TEST
 };
 
-/* A place in a peer's memory. Only the transport may use the address. */
+/* A place in a peer's copy of a region. Only the transport may use the address. */
 struct sley_remote {
     int peer;
+    /* Whether the region is staging, which the peer maps when it is first sent something there.
+     * Any other must be exposed. */
+    bool staging;
     void *address;
-    int64_t offset; /* in the segment, and so the same for every rank */
+    /* In the segment, and so the same for every rank. */
+    int64_t offset;
+    int64_t copy_offset, copy_bytes;
+};
+
+/* A put and the signal that announces it, both to one peer. */
+struct sley_post {
+    struct sley_remote dst, word;
+    const void *src;
+    size_t bytes;
+    uint64_t value;
+    bool add;
+    /* Leave `src` alone until the peer is known to have the post, or `settle` has returned. */
+    bool lent;
 };
 
 struct sley_transport {
+    const char *name;
     /* `src` is free on return. Puts land at any later time, in any order. */
     sley_status (*put)(struct sley_transport *self, struct sley_remote dst, const void *src,
                        size_t bytes);
@@ -31,10 +48,20 @@ struct sley_transport {
      * peer before it, and before everything sent later. */
     sley_status (*signal)(struct sley_transport *self, struct sley_remote word, uint64_t value,
                           bool add);
+    /* A put and a signal in one message. If it is lent, this does not wait for the network. A flush
+     * need not cover a post to staging. */
+    sley_status (*post)(struct sley_transport *self, const struct sley_post *post);
     /* At each peer, everything sent so far lands before everything sent later. */
     sley_status (*fence)(struct sley_transport *self);
     /* Return once everything sent so far has landed. */
     sley_status (*flush)(struct sley_transport *self);
+    /* Return once nothing is lent, and what was sent will land even if this rank now leaves.
+     * Nothing is lent after a failure either. */
+    sley_status (*settle)(struct sley_transport *self);
+    /* Let peers reach this rank's copy of a region that is not staging; and stop them. Either may
+     * be null. */
+    sley_status (*expose)(struct sley_transport *self, struct sley_remote copy);
+    void (*conceal)(struct sley_transport *self, struct sley_remote copy);
     /* Flush and free. */
     void (*close)(struct sley_transport *self);
 };
