@@ -27,7 +27,8 @@ typedef struct sley_net_host {
     /* A message has arrived. Those of one link arrive in the order of their sending, and need no
      * link in the other direction. The bytes have any alignment, and last until the return. */
     void (*received)(const void *header, size_t header_bytes, const void *payload, size_t bytes);
-    /* A send that gave SLEY_EPENDING has ended, well or not, and its payload is free. */
+    /* A send that gave SLEY_EPENDING has ended, well or not, and its payload is free. Those of one
+     * link end in the order of their sending. */
     void (*sent)(void *owner);
     /* The peer has closed or cannot be reached. Called once; Sley then disconnects the link. */
     void (*broken)(void *owner, const char *reason);
@@ -53,7 +54,9 @@ typedef struct sley_net_plugin {
     void (*close)(sley_net *net);
 
     /* Begin to connect, perhaps to this very process. The link takes sends at once. Sley makes one
-     * for each address, and keeps it until it breaks or the net closes. */
+     * for each address, and keeps it until it breaks or the net closes. A peer that
+     * cannot be reached is reported to `broken`, never by `connect` or `send`, and what is sent to
+     * it is dropped. */
     sley_status (*connect)(sley_net *net, sley_net_link **link, const void *address, size_t bytes,
                            void *owner);
     /* Drop what has not been sent, report each pending send to `sent`, and free the link. */
