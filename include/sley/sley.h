@@ -19,6 +19,7 @@
 #include <sley/group.h>
 #include <sley/info.h>
 #include <sley/message.h>
+#include <sley/moe.h>
 #include <sley/recovery.h>
 #include <sley/signal.h>
 #include <sley/stream.h>
