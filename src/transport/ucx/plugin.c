@@ -131,8 +131,9 @@ static bool send_now(sley_net_link *link, const struct sley_ucx_header *header, 
                      const void *payload, size_t bytes)
 {
     ucp_request_param_t param = send_param(UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL);
-    ucs_status_t status = UCS_PTR_STATUS(
-        ucp_am_send_nbx(link->endpoint, MESSAGE_ID, header, header_bytes, payload, bytes, &param));
+    ucs_status_ptr_t result =
+        ucp_am_send_nbx(link->endpoint, MESSAGE_ID, header, header_bytes, payload, bytes, &param);
+    ucs_status_t status = UCS_PTR_STATUS(result); /* which evaluates its argument twice */
     if (status != UCS_OK && status != UCS_ERR_NO_RESOURCE)
         fail_link(link, status);
     return status != UCS_ERR_NO_RESOURCE;
