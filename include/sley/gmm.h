@@ -3,11 +3,13 @@
  *     y[g] = sum over ranks of (x[g] . weight[g] + bias[g])
  *
  * Rows and N agree across ranks; K need not. Sums run in fp32 and round once, and every rank gets
- * the same bits on every run, whatever the number of threads. */
+ * the same bits on every run, whatever the number of threads. A plan may name another collective,
+ * or a gated activation, and a run may end with a norm. <sley/matmul.h> has forms with no plan. */
 #ifndef SLEY_GMM_H
 #define SLEY_GMM_H
 
 #include <sley/comm.h>
+#include <sley/norm.h>
 #include <sley/stream.h>
 #include <sley/tensor.h>
 
@@ -25,6 +27,10 @@ typedef enum sley_weights_format {
 typedef struct sley_weights_options {
     size_t size;    /* sizeof(sley_weights_options) */
     int64_t format; /* a sley_weights_format */
+    /* For plans with an activation, either 1, if each view is [K,2N] with the gate's columns first,
+     * or the up projections, which make the views the gates. */
+    int64_t gated;
+    const sley_tensor *up;
 } sley_weights_options;
 
 /* Pack `groups` [K,N] views of one type: fp16, bf16 or fp32. The sources are not used again. */
@@ -39,8 +45,20 @@ SLEY_API size_t sley_weights_bytes(const sley_weights *packed);
 
 typedef enum sley_gmm_collective {
     SLEY_GMM_ALLREDUCE = 0,
-    SLEY_GMM_LOCAL = 1 /* the matmul alone, on this rank's threads; peers take no part */
+    SLEY_GMM_LOCAL = 1, /* the matmul alone, on this rank's threads; peers take no part */
+    /* Each rank receives only its own rows of the allreduce, with the same bits, in one y. */
+    SLEY_GMM_REDUCE_SCATTER = 2,
+    /* Each rank gives its own rows of x, and multiplies those of all ranks, in rank order, by its
+     * own weights. One group. K agrees across ranks; N need not. */
+    SLEY_GMM_ALLGATHER = 3
 } sley_gmm_collective;
+
+/* y = f(x . gate + bias) * (x . up + up_bias), in fp32 and rounded once. Only for plans that sum
+ * nothing over ranks: SLEY_GMM_LOCAL and SLEY_GMM_ALLGATHER. */
+typedef enum sley_activation {
+    SLEY_ACTIVATION_NONE = 0,
+    SLEY_ACTIVATION_SWIGLU = 1 /* f(g) = g / (1 + exp(-g)) */
+} sley_activation;
 
 /* What stays the same from run to run. Give `weight` or `packed`, not both. */
 typedef struct sley_gmm_desc {
@@ -54,6 +72,12 @@ typedef struct sley_gmm_desc {
      * group with no bias has a zeroed view. Each rank adds the bias that it was given. */
     const sley_tensor *bias;
     int64_t collective; /* a sley_gmm_collective */
+    int64_t activation; /* a sley_activation; the rest is only for a plan that has one */
+    /* The up projections, a [K,N] view for each group, beside the gates in `weight`. If null, each
+     * view in `weight` is [K,2N], with the gate's columns first, or `packed` holds both. */
+    const sley_tensor *up;
+    /* Their biases, as `bias` is for the gates. If null, each view in `bias` is [2N]. */
+    const sley_tensor *up_bias;
 } sley_gmm_desc;
 
 /* What changes from run to run.
@@ -72,6 +96,13 @@ typedef struct sley_gmm_args {
      * Needed when several groups share both one x and one y; otherwise optional. They may add up
      * to fewer rows than a shared tensor has, which leaves its last rows unused. */
     const sley_tensor *rows;
+    /* For a reduce-scatter or an allgather, how many of the M rows of all groups each rank has:
+     * int32 or int64, of shape [ranks], the same on all, and read in stream order. Tensors may then
+     * have unused rows at the end. If null, each has M / ranks, and the first M % ranks one more;
+     * an allgather then takes M from `rows`, or else from y. */
+    const sley_tensor *split;
+    const sley_tensor *gathered; /* null, or [..., K] to receive all rows of an allgather's x */
+    const sley_norm *norm;       /* null, or what to do to the rows of y, which is one tensor */
 } sley_gmm_args;
 
 typedef struct sley_gmm_plan sley_gmm_plan;

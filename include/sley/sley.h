@@ -18,8 +18,10 @@
 #include <sley/gmm.h>
 #include <sley/group.h>
 #include <sley/info.h>
+#include <sley/matmul.h>
 #include <sley/message.h>
 #include <sley/moe.h>
+#include <sley/norm.h>
 #include <sley/recovery.h>
 #include <sley/signal.h>
 #include <sley/stream.h>

@@ -4,6 +4,7 @@
 
 #include <sley/core.h>
 
+struct sley_epilogue_kernels;
 struct sley_gemm_kernels;
 struct sley_reduce_kernels;
 
@@ -12,6 +13,7 @@ struct sley_family {
     bool (*runnable)(void);
     const struct sley_gemm_kernels *gemm;
     const struct sley_reduce_kernels *reduce;
+    const struct sley_epilogue_kernels *epilogue;
 };
 
 /* Family `index`, slowest first, or null past the last. */

@@ -1,4 +1,5 @@
 #define VECTOR_BYTES 32
+#include "kernel/epilogue_loop.h"
 #include "kernel/reduce_ops.h"
 #include "kernel/x86.h"
 
@@ -33,3 +34,5 @@ INLINE bool may_have_nan(const vec v[4])
 const struct sley_reduce_kernels sley_reduce_avx2 = {
     .run = {FLOAT_SUMS(TABLE_ENTRY) OTHER_REDUCTIONS(TABLE_ENTRY)},
 };
+
+const struct sley_epilogue_kernels sley_epilogue_avx2 = {norm_row, swiglu};

@@ -1,5 +1,6 @@
-/* The floating sums in 512-bit vectors. The other reductions are left to AVX2. */
+/* The floating sums and the epilogues in 512-bit vectors. The other reductions are left to AVX2. */
 #define VECTOR_BYTES 64
+#include "kernel/epilogue_loop.h"
 #include "kernel/reduce_loop.h"
 #include "kernel/x86.h"
 
@@ -33,3 +34,5 @@ const struct sley_reduce_kernels sley_reduce_avx512 = {
     .run = {FLOAT_SUMS(TABLE_ENTRY)},
     .rest = &sley_reduce_avx2,
 };
+
+const struct sley_epilogue_kernels sley_epilogue_avx512 = {norm_row, swiglu};

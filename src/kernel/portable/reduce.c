@@ -1,5 +1,6 @@
 /* Reductions in generic 128-bit vectors, which the compiler maps to whatever the CPU has. */
 #define VECTOR_BYTES 16
+#include "kernel/epilogue_loop.h"
 #include "kernel/reduce_ops.h"
 
 /* Turns an fp16 exponent into an fp32 one, once it is shifted into place. */
@@ -51,3 +52,5 @@ INLINE bool may_have_nan(const vec v[4])
 const struct sley_reduce_kernels sley_reduce_portable = {
     .run = {FLOAT_SUMS(TABLE_ENTRY) OTHER_REDUCTIONS(TABLE_ENTRY)},
 };
+
+const struct sley_epilogue_kernels sley_epilogue_portable = {norm_row, swiglu};
