@@ -15,6 +15,7 @@
 #include <sley/comm.h>
 #include <sley/comm_info.h>
 #include <sley/core.h>
+#include <sley/cuda.h>
 #include <sley/gmm.h>
 #include <sley/group.h>
 #include <sley/info.h>

@@ -27,7 +27,7 @@ typedef enum sley_dtype {
 
 typedef enum sley_memory {
     SLEY_MEMORY_HOST = 0,
-    SLEY_MEMORY_CUDA = 1 /* refused with SLEY_EUNSUPPORTED: there is no GPU back end */
+    SLEY_MEMORY_CUDA = 1 /* see <sley/cuda.h> */
 } sley_memory;
 
 /* A view of memory that the caller owns. Element (i0, i1, ...) lies sum(i[d] * stride[d])
