@@ -16,7 +16,7 @@ add_executable(sley_command
   bench/gmm.c bench/gmm_trial.c bench/onesided.c bench/onesided_trial.c bench/timing.c
   commands/bench.c commands/demo.c commands/gmm.c commands/info.c commands/run.c commands/tune.c
   files/input.c files/output.c files/paths.c
-  launch/communicator.c launch/family.c launch/launch.c launch/topology.c
+  launch/communicator.c launch/family.c launch/launch.c launch/nodes.c launch/topology.c
   layer/assemble.c layer/layer.c layer/random.c layer/reference.c
   tune/contest.c tune/figures.c)
 set_target_properties(sley_command PROPERTIES OUTPUT_NAME sley)

@@ -15,6 +15,9 @@
 #define HELP_COLUMN 28
 
 /* Grows as commands are dispatched: "sley bench gmm". */
+#define RANKS_FLAG "-n, --ranks"
+
+static bool ranks_were_given;
 static char command_name[64] = "sley";
 
 static void print_line(FILE *out, const char *prefix, const char *format, va_list args)
@@ -162,6 +165,7 @@ static char **take_flag(const struct flag *flags, char **words, uint64_t *seen)
     if (*seen & bit)
         cli_misuse("%s is given twice", name);
     *seen |= bit;
+    ranks_were_given = ranks_were_given || strcmp(flag->names, RANKS_FLAG) == 0;
 
     const char *joined = word[length] ? word + length + (word[length] == '=') : NULL;
     if (flag->on) {
@@ -201,9 +205,18 @@ char **cli_parse(const struct syntax *syntax, char **words)
 
 struct flag cli_ranks_flag(int64_t *ranks, const char *help)
 {
-    return (struct flag){"-n, --ranks",          "N",      help,
-                         .number = ranks,        .low = 1, .high = SLEY_MAX_RANKS,
+    return (struct flag){RANKS_FLAG,
+                         "N",
+                         help,
+                         .number = ranks,
+                         .low = 1,
+                         .high = SLEY_MAX_RANKS,
                          .required = *ranks == 0};
+}
+
+bool cli_ranks_were_given(void)
+{
+    return ranks_were_given;
 }
 
 struct flag cli_no_bind_flag(bool *no_bind)

@@ -47,6 +47,9 @@ struct flag cli_ranks_flag(int64_t *ranks, const char *help);
 struct flag cli_no_bind_flag(bool *no_bind);
 struct flag cli_dtype_flag(int *choice, const char *help);
 
+/* Whether the command line had -n. */
+bool cli_ranks_were_given(void);
+
 /* The type that --dtype chose, or `otherwise` if the flag was absent. */
 sley_dtype cli_dtype(int choice, sley_dtype otherwise);
 

@@ -112,3 +112,12 @@ void pool_release(struct pool *pool)
         free(block);
     }
 }
+
+sley_status set_variables(const char *const (*variables)[2], size_t count, bool replace)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!variables[i][1] || setenv(variables[i][0], variables[i][1], replace) != 0)
+            return sley_fail(SLEY_ENOMEM, "there is no memory to set %s", variables[i][0]);
+    }
+    return SLEY_OK;
+}

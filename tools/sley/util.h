@@ -41,6 +41,9 @@ double now(void);
 /* Add to the string in `text`, cutting what does not fit in `size`. */
 void append(char *text, size_t size, const char *format, ...) __attribute__((format(printf, 3, 4)));
 
+/* Set environment variables. A null value stands for memory that ran out, as in pool_printf(). */
+sley_status set_variables(const char *const (*variables)[2], size_t count, bool replace);
+
 /* Memory and mapped files that are released together. A zeroed pool is empty. */
 struct pool {
     struct pool_block *blocks;

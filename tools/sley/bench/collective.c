@@ -224,6 +224,7 @@ int collective_main(const struct collective *collective, char **words)
         cli_misuse("it has no reduction, so --op does not apply");
     if (root >= 0 && !has_root(collective))
         cli_misuse("it has no root, so --root does not apply");
+    launch_join(&request.launch);
     if (root >= request.launch.ranks)
         cli_misuse("--root is %" PRId64 ", but the last rank is %" PRId64, root,
                    request.launch.ranks - 1);

@@ -187,6 +187,7 @@ static int gmm_main(char **words)
     request.common.dtype = cli_dtype(dtype, SLEY_BF16);
     request.common.weights = (enum gmm_weights)weights;
     request.common.seconds = (double)milliseconds / 1e3;
+    launch_join(&request.launch);
     request.common.rotation_bytes = rotation_bytes(request.launch.ranks);
     return launch_communicator(&request.launch, run_shapes, &request);
 }

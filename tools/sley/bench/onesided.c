@@ -144,6 +144,9 @@ static int onesided_main(char **words, enum onesided_operation operation, const 
         cli_misuse("--min is %" PRId64 ", which is more than --max, %" PRId64, request.least_bytes,
                    request.trial.most_bytes);
     request.trial.seconds = (double)milliseconds / 1e3;
+    launch_join(&launch);
+    if (launch.ranks != 2)
+        cli_misuse("it takes 2 ranks, and the job has %" PRId64, launch.ranks);
     return launch_communicator(&launch, run_rank, &request);
 }
 

@@ -83,16 +83,18 @@ static int demo_main(char **words)
         "Run a seeded mixture-of-experts layer; print its speed and its error against fp64.",
         .flags = flags};
     cli_parse(&syntax, words);
+    launch_join(&options.launch);
+    bool reports = launch_reports(&options.launch);
 
     struct pool pool = {0};
     struct layer layer;
     struct layer_result result;
     int status = cli_exit_status(make_layer(&layer, &pool, cli_dtype(dtype, SLEY_BF16)));
-    if (status == EXIT_SUCCESS) {
+    if (status == EXIT_SUCCESS && reports)
         introduce(&layer);
-        status = layer_run(&result, &pool, &layer, &options);
-    }
     if (status == EXIT_SUCCESS)
+        status = layer_run(&result, &pool, &layer, &options);
+    if (status == EXIT_SUCCESS && reports)
         status = cli_exit_status(layer_report(stdout, &layer, &result));
     pool_release(&pool);
     return status;

@@ -1,86 +1,65 @@
 /* sley run: start a program as the ranks of a job. */
 #include "cli.h"
 #include "launch/launch.h"
+#include "launch/nodes.h"
 #include "util.h"
 
 #include <errno.h>
-#include <netinet/in.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
-#include <sys/socket.h>
 #include <unistd.h>
-
-#define USUAL_MASTER_PORT 29500
 
 /* As in a shell. */
 #define EXIT_CANNOT_EXECUTE 126
 #define EXIT_NOT_FOUND 127
 
-/* A port for PyTorch's store, which rank 0 opens if it wants one. Sley itself uses none. */
-static int free_port(void)
-{
-    struct sockaddr_in address = {.sin_family = AF_INET};
-    socklen_t size = sizeof address;
-    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (fd < 0)
-        return USUAL_MASTER_PORT;
-    bool found = bind(fd, (struct sockaddr *)&address, size) == 0 &&
-                 getsockname(fd, (struct sockaddr *)&address, &size) == 0;
-    close(fd);
-    return found ? ntohs(address.sin_port) : USUAL_MASTER_PORT;
-}
+struct task {
+    char **program;
+    int first_rank;
+};
 
-static sley_status set_variables(const char *const (*variables)[2], size_t count, bool replace)
+static sley_status describe_job(const struct roster *roster, const struct node *node, int ranks)
 {
-    for (size_t i = 0; i < count; i++) {
-        if (setenv(variables[i][0], variables[i][1], replace) != 0)
-            return sley_fail(SLEY_ENOMEM, "cannot set %s: %s", variables[i][0], strerror(errno));
-    }
-    return SLEY_OK;
-}
-
-static sley_status describe_job(int ranks)
-{
-    unsigned long long random[2];
-    if (getentropy(random, sizeof random) != 0)
-        return sley_fail(SLEY_ESYSTEM, "cannot make a job id: %s", strerror(errno));
-    char id[40];
-    char size[16];
-    char port[16];
-    snprintf(id, sizeof id, "%016llx%016llx", random[0], random[1]);
-    snprintf(size, sizeof size, "%d", ranks);
-    snprintf(port, sizeof port, "%d", free_port());
+    struct pool pool = {0};
+    const char *size = pool_printf(&pool, "%d", roster->size);
+    /* Across nodes the port of --master is Sley's own. */
+    int store_port = node->count == 1 && node->master ? node->port : roster->store_port;
     const char *const variables[][2] = {
-        {"SLEY_JOB_ID", id},
+        {"SLEY_JOB_ID", roster->id},
         {"WORLD_SIZE", size},
-        {"LOCAL_WORLD_SIZE", size},
+        {"LOCAL_WORLD_SIZE", pool_printf(&pool, "%d", ranks)},
         {"ROLE_WORLD_SIZE", size},
         {"ROLE_NAME", "default"},
-        {"GROUP_RANK", "0"},
-        {"GROUP_WORLD_SIZE", "1"},
-        {"MASTER_ADDR", "127.0.0.1"},
-        {"MASTER_PORT", port},
-        {"TORCHELASTIC_RUN_ID", id},
+        {"GROUP_RANK", pool_printf(&pool, "%d", (int)node->rank)},
+        {"GROUP_WORLD_SIZE", pool_printf(&pool, "%d", (int)node->count)},
+        {"MASTER_ADDR", node->host},
+        {"MASTER_PORT", pool_printf(&pool, "%d", store_port)},
+        {"TORCHELASTIC_RUN_ID", roster->id},
         {"TORCHELASTIC_RESTART_COUNT", "0"},
         {"TORCHELASTIC_MAX_RESTARTS", "0"},
         {"TORCHELASTIC_USE_AGENT_STORE", "False"},
+        {"SLEY_ROOT", node->master},
     };
     /* As under torchrun, a lone rank keeps OpenMP's own default. */
     const char *const defaults[][2] = {{"TORCH_NCCL_ASYNC_ERROR_HANDLING", "1"},
                                        {"OMP_NUM_THREADS", "1"}};
-    sley_status st = set_variables(variables, COUNT(variables), true);
+    unsetenv("SLEY_ROOT"); /* an outer job's */
+    sley_status st = set_variables(variables, COUNT(variables) - (node->count == 1), true);
+    pool_release(&pool);
     return st == SLEY_OK ? set_variables(defaults, COUNT(defaults) - (ranks == 1), false) : st;
 }
 
-static int execute(int rank, void *context)
+static int execute(int local_rank, void *context)
 {
-    char **program = context;
-    char number[16];
-    snprintf(number, sizeof number, "%d", rank);
+    const struct task *task = context;
+    char **program = task->program;
+    char local[16];
+    char global[16];
+    snprintf(local, sizeof local, "%d", local_rank);
+    snprintf(global, sizeof global, "%d", task->first_rank + local_rank);
     const char *const variables[][2] = {
-        {"RANK", number}, {"LOCAL_RANK", number}, {"ROLE_RANK", number}};
+        {"RANK", global}, {"LOCAL_RANK", local}, {"ROLE_RANK", global}};
     if (set_variables(variables, COUNT(variables), true) != SLEY_OK)
         return EXIT_FAILURE;
 
@@ -99,8 +78,14 @@ static int execute(int rank, void *context)
 static int run_main(char **words)
 {
     struct launch launch = {.grace_seconds = LAUNCH_GRACE_SECONDS};
+    struct node node = {.count = -1, .rank = -1};
     const struct flag flags[] = {
-        cli_ranks_flag(&launch.ranks, "Number of ranks"),
+        cli_ranks_flag(&launch.ranks, "Number of ranks on this node; nodes may differ"),
+        {"--nodes", "N", "Number of nodes, each with a launcher of its own (default 1)",
+         .number = &node.count, .low = 1, .high = SLEY_MAX_RANKS},
+        {"--node-rank", "R", "This node's number, from 0", .number = &node.rank,
+         .high = SLEY_MAX_RANKS - 1},
+        {"--master", "HOST:PORT", "Node 0's address, and a free port of it", .text = &node.master},
         {"--keep-going", NULL, "Let the other ranks live when one fails", .on = &launch.keep_going},
         {"--grace", "SECONDS", "Time that ranks get to end before they are killed (default 5)",
          .number = &launch.grace_seconds, .high = 86400},
@@ -108,15 +93,23 @@ static int run_main(char **words)
         {0},
     };
     const struct syntax syntax = {
-        "-n N [FLAGS] [--] PROGRAM [ARGUMENT...]",
+        "-n N [--nodes N --node-rank R --master HOST:PORT] [FLAGS] [--] PROGRAM [ARGUMENT...]",
         "Start PROGRAM N times, each on its share of the cores and with torchrun's environment.\n"
         "When a rank fails, say which and why, end the others, and exit with its status.",
         flags, .takes_operands = true};
     char **program = cli_parse(&syntax, words);
     if (!*program)
         cli_misuse("there is no PROGRAM to run");
-    sley_status st = describe_job((int)launch.ranks);
-    return st == SLEY_OK ? launch_processes(&launch, execute, program) : cli_exit_status(st);
+    node_check(&node);
+
+    struct roster roster;
+    sley_status st = node_meet(&roster, &node, (int)launch.ranks);
+    if (st == SLEY_OK)
+        st = describe_job(&roster, &node, (int)launch.ranks);
+    if (st != SLEY_OK)
+        return cli_exit_status(st);
+    launch.first_rank = roster.first_rank;
+    return launch_processes(&launch, execute, &(struct task){program, roster.first_rank});
 }
 
 const struct command run_command = {"run", "Start a program as the ranks of a job", run_main};

@@ -89,9 +89,10 @@ static const char *signal_name(int signal)
 static void report(const struct job *job, int r, int status)
 {
     bool first = job->failures == 1;
+    int rank = job->launch->first_rank + r;
     if (*job->why[r].text) { /* Later ones repeat the first, or follow from it. */
         if (first)
-            cli_say("rank %d: %s", r, job->why[r].text);
+            cli_say("rank %d: %s", rank, job->why[r].text);
         return;
     }
     if (job->failures > MAX_REPORTS && !job->launch->keep_going)
@@ -103,7 +104,7 @@ static void report(const struct job *job, int r, int status)
         append(how, sizeof how, "was killed by signal %d (%s%s)", WTERMSIG(status),
                signal_name(WTERMSIG(status)), WCOREDUMP(status) ? ", core dumped" : "");
     bool ends_others = first && job->alive > 0 && !job->launch->keep_going;
-    cli_say("%srank %d (pid %d) %s%s", first ? "" : "later, ", r, (int)job->pids[r], how,
+    cli_say("%srank %d (pid %d) %s%s", first ? "" : "later, ", rank, (int)job->pids[r], how,
             ends_others ? "; ending the others" : "");
 }
 
@@ -251,7 +252,7 @@ static int fork_ranks(struct job *job)
         if (pid == 0)
             return r;
         if (pid < 0) {
-            cli_say("cannot start rank %d: %s", r, strerror(errno));
+            cli_say("cannot start rank %d: %s", job->launch->first_rank + r, strerror(errno));
             job->exit_status = EXIT_FAILURE;
             ask_to_end(job, SIGTERM);
             break;
@@ -266,7 +267,7 @@ static _Noreturn void be_rank(const struct job *job, bool binds, int rank,
                               int (*body)(int rank, void *context), void *context)
 {
     if (binds && sley_bind(rank, (int)job->launch->ranks) != SLEY_OK)
-        cli_say("warning: rank %d: %s", rank, sley_last_error());
+        cli_say("warning: rank %d: %s", job->launch->first_rank + rank, sley_last_error());
     sigprocmask(SIG_SETMASK, &job->callers_mask, NULL);
     int status = body(rank, context);
     if (status == EXIT_SUCCESS && cli_flush() != SLEY_OK)

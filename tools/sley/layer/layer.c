@@ -19,7 +19,7 @@ struct outcome {
 struct job {
     const struct layer *layer;
     const struct layer_options *options;
-    /* In shared memory. */
+    /* In shared memory, unless the ranks come from a launcher and each has a copy. */
     sley_tensor y; /* rank 0's */
     struct outcome *outcomes;
 };
@@ -97,6 +97,11 @@ static sley_status check(struct verdict *verdict, struct part *part, const struc
     size_t bytes = (size_t)view_count(&job->y, 2) * sley_dtype_size(job->y.dtype);
     if (bytes == 0)
         return SLEY_OK;
+    if (job->options->launch.joined) {
+        sley_status st = sley_broadcast(comm, job->y.data, job->y.data, bytes, SLEY_U8, 0, NULL);
+        if (st != SLEY_OK)
+            return st;
+    }
     if (memcmp(part->y.data, job->y.data, bytes) != 0)
         return sley_fail(SLEY_EMISMATCH, "check failed: its result differs from that of rank 0");
     struct reference_row *scratch = pool_alloc(&part->pool, job->y.shape[0], sizeof *scratch);
@@ -123,8 +128,11 @@ static sley_status run_rank(sley_comm *comm, void *context)
         st = timing_measure(&timing, comm);
     if (st == SLEY_OK && job->options->check)
         st = check(&verdict, &part, job, comm);
-    job->outcomes[sley_comm_rank(comm)] =
+    struct outcome *outcome = &job->outcomes[sley_comm_rank(comm)];
+    *outcome =
         (struct outcome){sley_comm_threads(comm), timing.rounds, timing.median_ms[0], verdict};
+    if (st == SLEY_OK && job->options->launch.joined)
+        st = sley_allgather(comm, job->outcomes, outcome, sizeof *outcome, SLEY_U8, NULL);
     sley_gmm_plan_destroy(part.plan);
     sley_weights_destroy(part.packed);
     pool_release(&part.pool);
