@@ -60,7 +60,8 @@ static const struct copy *next_copy(void)
 static void run_native(struct task *task)
 {
     sley_tensor rows = sley_vector(shared.problem.rows, SLEY_I64, shared.problem.groups);
-    sley_gmm_args args = {sizeof args, &((struct gmm_task *)task)->y, 1, &shared.x, 1, &rows};
+    sley_gmm_args args = {sizeof args,  &((struct gmm_task *)task)->y, 1, &shared.x, 1,
+                          .rows = &rows};
     must(sley_gmm_run(next_copy()->plan, &args, NULL));
 }
 

@@ -23,7 +23,7 @@ struct gmm_task {
 static void run(struct task *task)
 {
     struct gmm_task *gmm = (struct gmm_task *)task;
-    sley_gmm_args args = {sizeof args, &gmm->y, 1, &gmm->x, 1, &gmm->rows};
+    sley_gmm_args args = {sizeof args, &gmm->y, 1, &gmm->x, 1, .rows = &gmm->rows};
     must(sley_gmm_run(gmm->copies[gmm->next].plan, &args, NULL));
     gmm->next = (gmm->next + 1) % gmm->problem.copies;
 }

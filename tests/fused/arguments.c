@@ -19,7 +19,7 @@ static struct call *fresh(struct call *c)
     c->weight[0] = c->weight[1] = sley_matrix(c->w_data, SLEY_F32, 4, 3);
     c->bias[1] = sley_vector(c->w_data, SLEY_F32, 3);
     c->desc = (sley_gmm_desc){sizeof c->desc, .groups = 2, .weight = c->weight, .bias = c->bias};
-    c->args = (sley_gmm_args){sizeof c->args, &c->y, 1, &c->x, 1, &c->rows};
+    c->args = (sley_gmm_args){sizeof c->args, &c->y, 1, &c->x, 1, .rows = &c->rows};
     return c;
 }
 

@@ -18,7 +18,7 @@ static sley_gmm_plan *plan_for(sley_comm *comm, sley_gmm_desc desc)
 
 static void run(sley_gmm_plan *plan, sley_tensor y, sley_tensor x, const sley_tensor *rows)
 {
-    sley_gmm_args args = {sizeof args, &y, 1, &x, 1, rows};
+    sley_gmm_args args = {sizeof args, &y, 1, &x, 1, .rows = rows};
     CHECK_OK(sley_gmm_run(plan, &args, NULL));
 }
 
