@@ -124,6 +124,10 @@ SLEY_API sley_status sley_comm_status(const sley_comm *comm);
  * timeout came first, which does no harm; by default there is none. */
 SLEY_API sley_status sley_comm_wait(sley_comm *comm, int64_t timeout_us);
 
+/* Replace the `timeout_us` option for the operations that this rank starts from now on, queued ones
+ * included. It is positive, or SLEY_TIMEOUT_NEVER. Peers take no part; any thread may call this. */
+SLEY_API sley_status sley_comm_set_timeout(sley_comm *comm, int64_t timeout_us);
+
 /* `cancelled` is true if earlier work on the stream has failed; see <sley/stream.h>. */
 typedef sley_status sley_comm_fn(sley_comm *comm, void *arg, bool cancelled);
 

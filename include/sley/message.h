@@ -5,7 +5,7 @@
  * SLEY_EMISMATCH. Messages do not count among the collectives, and other ranks take no part.
  *
  * Like all operations on a communicator, these run one at a time in call order. To have several
- * under way at once, put them in a group: see <sley/group.h>. */
+ * under way at once, put them in a group (see <sley/group.h>), or post them. */
 #ifndef SLEY_MESSAGE_H
 #define SLEY_MESSAGE_H
 
@@ -24,5 +24,35 @@ SLEY_API sley_status sley_recv(sley_comm *comm, void *dst, size_t count, sley_dt
  * completes, and must last until then. */
 SLEY_API sley_status sley_recv_any(sley_comm *comm, void *dst, int *sender, size_t count,
                                    sley_dtype dtype, int tag, sley_stream *stream);
+
+/* A post is a send or receive of host memory that goes on in the background, outside the call
+ * order: it neither waits for any other operation nor holds one up. It pairs with posts and with
+ * the calls above alike, in the order in which they start. Any threads may make and wait for posts,
+ * at any time before the communicator is destroyed. Leave the buffer alone until a wait has ended
+ * with any status but SLEY_EPENDING. */
+typedef struct sley_posted sley_posted;
+
+#define SLEY_MAX_POSTS 65536 /* in a process, until they are destroyed */
+
+SLEY_API sley_status sley_post_send(sley_posted **post, sley_comm *comm, const void *src,
+                                    size_t count, sley_dtype dtype, int peer, int tag);
+SLEY_API sley_status sley_post_recv(sley_posted **post, sley_comm *comm, void *dst, size_t count,
+                                    sley_dtype dtype, int peer, int tag);
+SLEY_API sley_status sley_post_recv_any(sley_posted **post, sley_comm *comm, void *dst,
+                                        size_t count, sley_dtype dtype, int tag);
+
+/* Wait for the post, any number of times. On success `peer`, if not null, gets the other rank.
+ *
+ * A post has no deadline of its own. The default timeout is the communicator's, runs from this
+ * call, and fails the communicator as sley_recv() would. A positive one gives SLEY_EPENDING, which
+ * does no harm. */
+SLEY_API sley_status sley_posted_wait(sley_posted *post, int *peer, int64_t timeout_us);
+
+/* The same, but gives SLEY_EPENDING at once instead of waiting. */
+SLEY_API sley_status sley_posted_test(sley_posted *post, int *peer);
+
+/* Never waits. Giving up a post that has not ended fails the communicator. Posts that are left go
+ * with their communicator; only an unfinished send then fails it. Null is ignored. */
+SLEY_API void sley_posted_destroy(sley_posted *post);
 
 #endif

@@ -67,7 +67,8 @@ static void release_page_at(const struct sley_handle_table *table, char *address
         return;
     char *page = address - into_page;
     for (size_t slot = slot_at(table, page); slot <= slot_at(table, page + bytes - 1); slot++) {
-        if (is_taken(table, slot))
+        /* The page of the next slot would be needed again at once. */
+        if (is_taken(table, slot) || slot == table->next)
             return;
     }
     madvise(page, bytes, MADV_DONTNEED);

@@ -8,6 +8,7 @@ sley_objects(sley_collective
     flow_check.c
     message.c
     op.c
+    post.c
     reduce.c
     reduce_scatter.c
     request.c

@@ -31,6 +31,7 @@ static void courier_destroy(struct sley_part *part)
         }
     }
     sley_mail_close(&courier->mail);
+    pthread_mutex_destroy(&courier->lock);
 }
 
 static sley_status courier_create(struct sley_part **part, sley_comm *comm)
@@ -47,6 +48,7 @@ static sley_status courier_create(struct sley_part **part, sley_comm *comm)
     }
     courier->part.destroy = courier_destroy;
     courier->mail = mail;
+    pthread_mutex_init(&courier->lock, NULL);
     courier->proof = sley_mix(comm->control->job.name, comm->rank);
     *part = &courier->part;
     return SLEY_OK;
@@ -95,6 +97,7 @@ static void finish(struct sley_courier *courier, const struct sley_message *mess
     courier->unfinished--;
     if (message->sender)
         *message->sender = message->peer;
+    atomic_fetch_sub(message->unfinished, 1);
 }
 
 /* Such a message's opening letter says where it lies, and has none of it. */
@@ -225,6 +228,7 @@ static sley_status add_receive(struct sley_courier *courier, struct sley_message
 
 sley_status sley_courier_add(struct sley_courier *courier, struct sley_message *message)
 {
+    message->position = courier->added++;
     courier->unfinished++;
     if (!message->sends)
         return add_receive(courier, message);
@@ -352,16 +356,18 @@ static sley_status step_link(struct sley_courier *courier, int peer, bool *moved
     return st == SLEY_OK ? sley_mail_take(&courier->mail, &link->box, peer) : st;
 }
 
-sley_status sley_courier_step(struct sley_courier *courier, bool *moved)
+sley_status sley_courier_step(struct sley_courier *courier)
 {
+    bool moved = false;
     /* Callers tend to list peers in rank order, so ranks start at different places in the list. */
     int count = courier->active_count;
     int next = count > 1 ? (courier->mail.region.comm->rank + 1) % count : 0;
     sley_status st = SLEY_OK;
     for (int i = 0; st == SLEY_OK && i < count; i++) {
-        st = step_link(courier, courier->active[next], moved);
+        st = step_link(courier, courier->active[next], &moved);
         next = next + 1 < count ? next + 1 : 0;
     }
+    courier->moves += moved;
     return st;
 }
 
@@ -386,6 +392,6 @@ void sley_courier_reset(struct sley_courier *courier)
     }
     courier->wanted_from_any.first = NULL;
     courier->active_count = 0;
-    courier->unfinished = 0;
+    courier->added = courier->unfinished = 0;
     courier->sends_much = false;
 }

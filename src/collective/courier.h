@@ -37,9 +37,13 @@ struct sley_courier {
     uint64_t proof; /* for a pull */
     int turn;       /* where the next search of all peers starts, so that none is starved */
 
-    /* Of the current run. */
+    /* Held for all that follows. Whoever holds it moves every thread's messages. */
+    pthread_mutex_t lock;
+    uint64_t moves; /* the steps that did anything */
+
+    /* Of the current run, which lasts while any message is under way. */
     struct sley_message_list wanted_from_any;
-    size_t unfinished;
+    size_t added, unfinished;
     bool sends_much;
     int active_count;
     uint16_t active[SLEY_MAX_RANKS];
@@ -50,12 +54,13 @@ struct sley_courier {
 /* The rank's courier. */
 sley_status sley_courier_get(sley_comm *comm, struct sley_courier **courier);
 
+/* The rest need the lock. */
+
 /* Add a message to the run. */
 sley_status sley_courier_add(struct sley_courier *courier, struct sley_message *message);
 
-/* Do what can be done without waiting, a letter each way for each peer, and set `*moved` if there
- * was anything. */
-sley_status sley_courier_step(struct sley_courier *courier, bool *moved);
+/* Do what can be done without waiting, a letter each way for each peer. */
+sley_status sley_courier_step(struct sley_courier *courier);
 
 /* A message that is waiting for `peer`, or null. */
 const struct sley_message *sley_courier_pending(const struct sley_courier *courier, int peer);

@@ -1,5 +1,6 @@
 /* Sends and receives: their checks, their wait, and who is at fault if it cannot end. */
-#include "collective/courier.h"
+#include "collective/message.h"
+
 #include "collective/request.h"
 #include "comm/blame.h"
 #include "comm/buffers.h"
@@ -13,17 +14,88 @@
 struct run {
     sley_comm *comm;
     struct sley_courier *courier;
-    sley_status status; /* of the latest step */
-    int gone;           /* the peer that the poll found so */
-    bool recorded;      /* the flight record says that it waits */
+    _Atomic size_t *unfinished;
+    const struct sley_message *only; /* the one that it waits for; null: all that are under way */
+    uint64_t moves;                  /* the courier's, when it last looked */
+    sley_status status;              /* of the latest step */
+    int gone;                        /* the peer that the poll found so */
+    bool recorded;                   /* the flight record says that it waits */
 };
+
+/* Other threads may be asleep, waiting for the messages that this one ends. */
+static void end_turn(struct sley_courier *courier, size_t unfinished_before)
+{
+    const sley_comm *comm = courier->mail.region.comm;
+    bool ended_some = courier->unfinished < unfinished_before;
+    if (courier->unfinished == 0)
+        sley_courier_reset(courier);
+    pthread_mutex_unlock(&courier->lock);
+    if (ended_some)
+        sley_bell_ring(&sley_comm_member(comm, comm->rank)->bell);
+}
+
+/* Make this thread's last error the communicator's, unless it has one, and let go of all buffers.
+ * Needs the lock. */
+static sley_status give_up(struct sley_courier *courier)
+{
+    sley_comm *comm = courier->mail.region.comm;
+    sley_status st = sley_control_status(comm->control);
+    if (st == SLEY_OK)
+        st = sley_comm_fail_here(comm);
+    sley_courier_reset(courier);
+    return st;
+}
+
+sley_status sley_messages_give_up(struct sley_courier *courier)
+{
+    pthread_mutex_lock(&courier->lock);
+    sley_status st = give_up(courier);
+    pthread_mutex_unlock(&courier->lock);
+    return st;
+}
+
+sley_status sley_messages_start(struct sley_courier *courier, void *const *messages, size_t count,
+                                _Atomic size_t *unfinished)
+{
+    atomic_store_explicit(unfinished, count, memory_order_relaxed); /* the lock publishes it */
+    pthread_mutex_lock(&courier->lock);
+    sley_status st = sley_control_status(courier->mail.region.comm->control);
+    for (size_t i = 0; st == SLEY_OK && i < count; i++) {
+        struct sley_message *message = messages[i];
+        message->unfinished = unfinished;
+        st = sley_courier_add(courier, message);
+    }
+    if (st != SLEY_OK)
+        st = give_up(courier);
+    end_turn(courier, 0);
+    return st;
+}
+
+sley_status sley_messages_step(struct sley_courier *courier, uint64_t *moves)
+{
+    pthread_mutex_lock(&courier->lock);
+    size_t before = courier->unfinished;
+    sley_status st = sley_courier_step(courier) == SLEY_OK ? SLEY_OK : give_up(courier);
+    *moves = courier->moves;
+    end_turn(courier, before);
+    return st;
+}
 
 static bool has_moved(void *arg)
 {
     struct run *run = arg;
-    bool moved = false;
-    run->status = sley_courier_step(run->courier, &moved);
-    return moved;
+    uint64_t before = run->moves;
+    run->status = sley_messages_step(run->courier, &run->moves);
+    return run->moves != before || run->status != SLEY_OK || atomic_load(run->unfinished) == 0;
+}
+
+/* A message of the run that is waiting for `peer`, or for any rank; or null. */
+static const struct sley_message *pending(const struct run *run, int peer)
+{
+    if (run->only)
+        return run->only->peer == peer ? run->only : NULL;
+    return peer == SLEY_ANY_PEER ? run->courier->wanted_from_any.first
+                                 : sley_courier_pending(run->courier, peer);
 }
 
 /* A receive from any rank is lost when one dies, or when the last has left. */
@@ -46,8 +118,7 @@ static int lost_sender(const sley_comm *comm)
 
 static bool awaits(const struct run *run, int peer)
 {
-    return sley_courier_pending(run->courier, peer) ||
-           (run->courier->wanted_from_any.first && peer != run->comm->rank);
+    return pending(run, peer) || (pending(run, SLEY_ANY_PEER) && peer != run->comm->rank);
 }
 
 /* Let a rank that waits for this one look past it. The record has room for one peer, so it gets one
@@ -72,32 +143,36 @@ static void record_wait(struct run *run)
     run->recorded = true;
 }
 
+/* A post can still get its other half, from another thread. */
 static bool awaits_only_itself(const struct run *run)
 {
+    if (run->only)
+        return false;
     for (int i = 0; i < run->courier->active_count; i++) {
         int peer = run->courier->active[i];
         if (peer != run->comm->rank && awaits(run, peer))
             return false;
     }
-    return sley_courier_pending(run->courier, run->comm->rank);
+    return pending(run, run->comm->rank);
 }
 
 static sley_status look_around(void *arg)
 {
     struct run *run = arg;
-    const struct sley_courier *courier = run->courier;
+    struct sley_courier *courier = run->courier;
+    pthread_mutex_lock(&courier->lock);
     record_wait(run);
     sley_status st = sley_control_status(run->comm->control);
-    run->gone = courier->wanted_from_any.first ? lost_sender(run->comm) : -1;
+    run->gone = pending(run, SLEY_ANY_PEER) ? lost_sender(run->comm) : -1;
     for (int i = 0; run->gone < 0 && i < courier->active_count; i++) {
         int peer = courier->active[i];
-        if (sley_courier_pending(courier, peer) &&
-            sley_member_gone(sley_comm_member(run->comm, peer)))
+        if (pending(run, peer) && sley_member_gone(sley_comm_member(run->comm, peer)))
             run->gone = peer;
     }
-    if (st != SLEY_OK)
-        return st;
-    return run->gone >= 0 ? SLEY_EPEER : awaits_only_itself(run) ? SLEY_EMISMATCH : SLEY_OK;
+    if (st == SLEY_OK)
+        st = run->gone >= 0 ? SLEY_EPEER : awaits_only_itself(run) ? SLEY_EMISMATCH : SLEY_OK;
+    pthread_mutex_unlock(&courier->lock);
+    return st;
 }
 
 static void append_message(const sley_comm *comm, const struct sley_message *message)
@@ -116,26 +191,29 @@ static void append_message(const sley_comm *comm, const struct sley_message *mes
 
 static void blame_gone(const struct run *run)
 {
-    const struct sley_message *message = sley_courier_pending(run->courier, run->gone);
+    const struct sley_message *message = pending(run, run->gone);
     sley_fail_gone(run->comm->control, run->gone);
-    append_message(run->comm, message ? message : run->courier->wanted_from_any.first);
+    message = message ? message : pending(run, SLEY_ANY_PEER);
+    if (message) /* or another thread has just failed, and dropped it */
+        append_message(run->comm, message);
 }
 
-static void blame_self(const sley_comm *comm, const struct sley_courier *courier)
+static void blame_self(const struct run *run)
 {
+    const sley_comm *comm = run->comm;
     sley_fail(SLEY_EMISMATCH, "a message to oneself found no other half in its group");
-    append_message(comm, sley_courier_pending(courier, comm->rank));
+    append_message(comm, pending(run, comm->rank));
     sley_rankset_add(&sley_error_last()->ranks, comm->rank);
 }
 
 static void blame_stall(const struct run *run)
 {
     const sley_comm *comm = run->comm;
-    const struct sley_message *shown = run->courier->wanted_from_any.first;
+    const struct sley_message *shown = pending(run, SLEY_ANY_PEER);
     struct sley_error *error = sley_error_last();
     sley_fail(SLEY_ETIMEDOUT, "timed out after %g s", (double)comm->timeout_us / 1e6);
     for (int peer = comm->size - 1; peer >= 0; peer--) {
-        const struct sley_message *message = sley_courier_pending(run->courier, peer);
+        const struct sley_message *message = pending(run, peer);
         if (awaits(run, peer))
             sley_rankset_add(&error->ranks, peer);
         shown = message ? message : shown;
@@ -151,31 +229,61 @@ static void blame_stall(const struct run *run)
     sley_append_whereabouts(error->message, sizeof error->message, comm->control, &error->ranks);
 }
 
-/* The deadline starts anew whenever anything has moved. */
-static sley_status await_all(struct run *run)
+/* Fail the communicator for a wait that ended with `st`. An earlier failure stands. */
+static sley_status fail_run(const struct run *run, sley_status st)
+{
+    pthread_mutex_lock(&run->courier->lock);
+    if (st == SLEY_EPEER && run->gone >= 0)
+        blame_gone(run);
+    else if (st == SLEY_EMISMATCH && awaits_only_itself(run))
+        blame_self(run);
+    else
+        blame_stall(run);
+    st = sley_control_fail(run->comm->control, run->comm->rank);
+    sley_courier_reset(run->courier);
+    pthread_mutex_unlock(&run->courier->lock);
+    return st;
+}
+
+/* The communicator's deadline starts anew whenever anything has moved; a caller's does not. */
+static sley_status await_all(struct run *run, int64_t timeout_us)
 {
     sley_comm *comm = run->comm;
-    while (run->status == SLEY_OK && run->courier->unfinished > 0) {
-        sley_status st = sley_control_status(comm->control);
-        if (st != SLEY_OK)
-            return st;
-        st = sley_wait(&(struct sley_wait){.ready = has_moved,
-                                           .poll = look_around,
-                                           .arg = run,
-                                           .bell = &sley_comm_member(comm, comm->rank)->bell,
-                                           .patience = comm->patience,
-                                           .timeout_us = comm->timeout_us});
-        if (st == SLEY_OK)
-            continue;
-        if (st == SLEY_EPEER && run->gone >= 0)
-            blame_gone(run);
-        else if (st == SLEY_EMISMATCH && awaits_only_itself(run))
-            blame_self(comm, run->courier);
-        else
-            blame_stall(run);
-        return sley_control_fail(comm->control, comm->rank); /* an earlier failure stands */
+    struct sley_wait wait = {.ready = has_moved,
+                             .poll = look_around,
+                             .arg = run,
+                             .bell = &sley_comm_member(comm, comm->rank)->bell,
+                             .patience = comm->patience,
+                             .timeout_us = sley_comm_timeout(comm, timeout_us),
+                             .started_ns = timeout_us > 0 ? sley_now_ns() : 0};
+    has_moved(run);
+    while (run->status == SLEY_OK && atomic_load(run->unfinished) > 0) {
+        if (sley_control_status(comm->control) != SLEY_OK)
+            return sley_messages_give_up(run->courier);
+        if (timeout_us <= 0)
+            wait.started_ns = 0;
+        sley_status st = sley_wait(&wait);
+        if (st != SLEY_OK && (st != SLEY_ETIMEDOUT || timeout_us <= 0))
+            return fail_run(run, st);
+        if (timeout_us > 0 && run->status == SLEY_OK && atomic_load(run->unfinished) > 0 &&
+            (sley_now_ns() - wait.started_ns) / 1000 >= timeout_us)
+            return sley_pending("the message is still under way");
     }
     return run->status;
+}
+
+sley_status sley_messages_await(struct sley_courier *courier, _Atomic size_t *unfinished,
+                                const struct sley_message *only, int64_t timeout_us)
+{
+    sley_comm *comm = courier->mail.region.comm;
+    struct run run = {comm, courier, unfinished, only, .gone = -1};
+    sley_status st = await_all(&run, timeout_us);
+    /* After a failure it stays, since a peer may be working out the blame just now. */
+    if (run.recorded && (st == SLEY_OK || st == SLEY_EPENDING))
+        atomic_store(&sley_comm_member(comm, comm->rank)->flight.in_messages, false);
+    if (st != SLEY_OK)
+        return st;
+    return sley_comm_flush(comm) == SLEY_OK ? SLEY_OK : sley_messages_give_up(courier);
 }
 
 static sley_status run_messages(sley_comm *comm, void *const *messages, size_t count,
@@ -189,25 +297,13 @@ static sley_status run_messages(sley_comm *comm, void *const *messages, size_t c
         sley_fail(SLEY_EABORTED, "gave up a send or receive, because earlier work had failed");
         return sley_comm_fail_here(comm);
     }
-    struct run run = {.comm = comm, .gone = -1};
-    if (sley_courier_get(comm, &run.courier) != SLEY_OK)
+    struct sley_courier *courier = NULL;
+    if (sley_courier_get(comm, &courier) != SLEY_OK)
         return sley_comm_fail_here(comm);
-    for (size_t i = 0; run.status == SLEY_OK && i < count; i++) {
-        struct sley_message *message = messages[i];
-        message->position = i;
-        run.status = sley_courier_add(run.courier, message);
-    }
-    st = await_all(&run);
-    /* After a failure it stays, since a peer may be working out the blame just now. */
-    if (run.recorded && st == SLEY_OK)
-        atomic_store(&sley_comm_member(comm, comm->rank)->flight.in_messages, false);
-    sley_courier_reset(run.courier);
-    if (st == SLEY_OK)
-        st = sley_comm_flush(comm);
-    if (st == SLEY_OK)
-        return st;
-    st = sley_control_status(comm->control);
-    return st != SLEY_OK ? st : sley_comm_fail_here(comm);
+    _Atomic size_t unfinished;
+    st = sley_messages_start(courier, messages, count, &unfinished);
+    return st == SLEY_OK ? sley_messages_await(courier, &unfinished, NULL, SLEY_TIMEOUT_DEFAULT)
+                         : st;
 }
 
 static sley_status run_message(sley_comm *comm, void *message, bool cancelled)
@@ -215,10 +311,9 @@ static sley_status run_message(sley_comm *comm, void *message, bool cancelled)
     return run_messages(comm, &message, 1, cancelled);
 }
 
-static sley_status submit(sley_comm *comm, sley_stream *stream, struct sley_message *message,
-                          size_t count, bool from_any)
+sley_status sley_message_check(sley_comm *comm, struct sley_message *message, size_t count,
+                               bool from_any)
 {
-    static const struct sley_batch together = {run_messages, .last = true};
     sley_status st = sley_comm_check(comm);
     if (st == SLEY_OK)
         st = sley_count_bytes(&message->bytes, count, message->dtype, 1);
@@ -231,8 +326,15 @@ static sley_status submit(sley_comm *comm, sley_stream *stream, struct sley_mess
     if (count > 0 && !message->data)
         return sley_fail_null(name);
     struct sley_span span = {(uintptr_t)message->data, (uintptr_t)message->data + message->bytes};
-    st = sley_comm_check_span(comm, span,
-                              message->sends ? SLEY_ACCESS_READ : SLEY_ACCESS_READ_WRITE, name);
+    return sley_comm_check_span(comm, span,
+                                message->sends ? SLEY_ACCESS_READ : SLEY_ACCESS_READ_WRITE, name);
+}
+
+static sley_status submit(sley_comm *comm, sley_stream *stream, struct sley_message *message,
+                          size_t count, bool from_any)
+{
+    static const struct sley_batch together = {run_messages, .last = true};
+    sley_status st = sley_message_check(comm, message, count, from_any);
     if (st != SLEY_OK)
         return st;
     if (sley_group_is_open())

@@ -4,6 +4,8 @@
 
 #include <sley/tensor.h>
 
+#include <stdatomic.h>
+
 #define SLEY_ANY_PEER (-1)
 
 struct sley_message {
@@ -13,10 +15,11 @@ struct sley_message {
     sley_dtype dtype;
     int peer, tag;
     int *sender;
+    _Atomic size_t *unfinished; /* its owner's count, which falls by one when it ends */
 
     /* The engine's. */
     struct sley_message *next;
-    size_t position; /* among those of the run */
+    size_t position; /* among those under way */
     uint64_t letter; /* the number of the one that opened it */
     int64_t done;
 };

@@ -21,6 +21,7 @@ enum sley_part_id {
     SLEY_PART_WINDOWS,
     SLEY_PART_EXCHANGE,
     SLEY_PART_MAIL,
+    SLEY_PART_POSTS,
     SLEY_PART_OPS,
     SLEY_PART_PLANNER,
     SLEY_PART_TEAM,
@@ -58,12 +59,12 @@ struct sley_comm {
     struct sley_handle handle;
     _Atomic enum sley_phase phase; /* changed under sley_handles_lock() */
     atomic_bool aborted;           /* by this rank */
+    _Atomic int64_t timeout_us;    /* positive, or SLEY_TIMEOUT_NEVER */
 
     /* Fixed once it has started. */
     bool nonblocking, check_pointers;
     int rank, size;
     enum sley_patience patience;
-    int64_t timeout_us; /* positive, or SLEY_TIMEOUT_NEVER */
     const struct sley_family *family;
     struct sley_control *control;
     struct sley_transport *transport; /* null when every peer is a plain pointer */

@@ -120,3 +120,16 @@ sley_status sley_comm_wait(sley_comm *comm, int64_t timeout_us)
     sley_comm_await_phase(comm, timeout_us);
     return sley_comm_status(comm);
 }
+
+sley_status sley_comm_set_timeout(sley_comm *comm, int64_t timeout_us)
+{
+    sley_status st = sley_comm_check(comm);
+    if (st == SLEY_OK)
+        st = sley_timeout_check(timeout_us);
+    if (st != SLEY_OK)
+        return st;
+    if (timeout_us == SLEY_TIMEOUT_DEFAULT)
+        return sley_fail(SLEY_EINVAL, "timeout_us is 0; give a positive one or SLEY_TIMEOUT_NEVER");
+    atomic_store(&comm->timeout_us, timeout_us);
+    return SLEY_OK;
+}
