@@ -97,9 +97,9 @@ typedef struct sley_gmm_args {
      * to fewer rows than a shared tensor has, which leaves its last rows unused. */
     const sley_tensor *rows;
     /* For a reduce-scatter or an allgather, how many of the M rows of all groups each rank has:
-     * int32 or int64, of shape [ranks], the same on all, and read in stream order. Tensors may then
-     * have unused rows at the end. If null, each has M / ranks, and the first M % ranks one more;
-     * an allgather then takes M from `rows`, or else from y. */
+     * int32 or int64, of shape [ranks], the same on all, and read in stream order. Outputs, and an
+     * allgather's x, may then have unused rows at the end. If null, each has M / ranks, and the
+     * first M % ranks one more; an allgather then takes M from `rows`, or else from y. */
     const sley_tensor *split;
     const sley_tensor *gathered; /* null, or [..., K] to receive all rows of an allgather's x */
     const sley_norm *norm;       /* null, or what to do to the rows of y, which is one tensor */

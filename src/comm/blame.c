@@ -37,7 +37,8 @@ static int followers(const sley_comm *comm, int rank, uint64_t number)
 static void say_choice(struct sley_error *error, struct sley_stamp stamp, struct sley_stamp other)
 {
     other.width = stamp.width;
-    if (stamp.kind != SLEY_CALL_ALLREDUCE || memcmp(&stamp, &other, sizeof stamp) != 0)
+    bool planned = stamp.kind == SLEY_CALL_ALLREDUCE || stamp.kind == SLEY_CALL_ALLREDUCE_NORM;
+    if (!planned || memcmp(&stamp, &other, sizeof stamp) != 0)
         return;
     SAY(" by ");
     sley_append_choice(error->message, sizeof error->message, stamp.width);

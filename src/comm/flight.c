@@ -100,6 +100,9 @@ static const struct {
     [SLEY_CALL_ALLTOALLV] = {"alltoallv", HAS_TYPE},
     [SLEY_CALL_GATHER] = {"gather", HAS_COUNT | HAS_ROOT},
     [SLEY_CALL_SCATTER] = {"scatter", HAS_COUNT | HAS_ROOT},
+    [SLEY_CALL_GMM_REDUCE_SCATTER] = {"gmm_reduce_scatter", 0},
+    [SLEY_CALL_ALLGATHER_MATMUL] = {"allgather_matmul", 0},
+    [SLEY_CALL_ALLREDUCE_NORM] = {"allreduce_norm", 0},
 };
 
 static void describe_elements(char *text, size_t size, const struct sley_stamp *stamp)
@@ -125,11 +128,23 @@ static void describe_arguments(char *text, size_t size, const struct sley_stamp 
 {
     switch (stamp->kind) {
     case SLEY_CALL_GMM_ALLREDUCE:
+    case SLEY_CALL_GMM_REDUCE_SCATTER:
         sley_append(text, size,
                     "(groups %u, rows %" PRIu64 ", first N %" PRIu64 ", %s to %s, hash of the "
-                    "groups' rows and N %08" PRIx32 ")",
+                    "%sgroups' rows and N %08" PRIx32 ")",
                     stamp->groups, stamp->count, stamp->width, sley_dtype_name(stamp->dtype),
-                    sley_dtype_name(stamp->out_dtype), (uint32_t)stamp->detail);
+                    sley_dtype_name(stamp->out_dtype),
+                    stamp->kind == SLEY_CALL_GMM_ALLREDUCE ? "" : "split and the ",
+                    (uint32_t)stamp->detail);
+        break;
+    case SLEY_CALL_ALLGATHER_MATMUL:
+        sley_append(
+            text, size, "(rows %" PRIu64 ", K %" PRIu64 ", %s, hash of the split %08" PRIx32 ")",
+            stamp->count, stamp->width, sley_dtype_name(stamp->dtype), (uint32_t)stamp->detail);
+        break;
+    case SLEY_CALL_ALLREDUCE_NORM:
+        sley_append(text, size, "(rows %" PRIu64 ", N %" PRIu64 ", %s)", stamp->count,
+                    stamp->detail, sley_dtype_name(stamp->dtype));
         break;
     case SLEY_CALL_WINDOW_CREATE:
     case SLEY_CALL_WINDOW_DESTROY:

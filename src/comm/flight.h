@@ -33,7 +33,10 @@ enum sley_call_kind {
     SLEY_CALL_ALLTOALL = 15,
     SLEY_CALL_ALLTOALLV = 16,
     SLEY_CALL_GATHER = 17,
-    SLEY_CALL_SCATTER = 18
+    SLEY_CALL_SCATTER = 18,
+    SLEY_CALL_GMM_REDUCE_SCATTER = 19,
+    SLEY_CALL_ALLGATHER_MATMUL = 20,
+    SLEY_CALL_ALLREDUCE_NORM = 21
 };
 
 /* All that the ranks of a collective must agree on. Members that do not apply are zero. */

@@ -1,1 +1,3 @@
-sley_objects(sley_fused epilogue.c output.c pipeline.c plan.c run.c schedule.c weights.c workspace.c)
+sley_objects(sley_fused
+  allgather.c args.c epilogue.c matmul.c norm.c output.c pipeline.c plan.c problem.c run.c
+  schedule.c weights.c workspace.c)

@@ -10,7 +10,7 @@
 struct stretch {
     int64_t at; /* elements from the start of the range */
     int64_t count;
-    char *y;
+    char *y;        /* null if another rank keeps these rows */
     int64_t y_step; /* bytes */
 };
 
@@ -52,29 +52,36 @@ static bool walk_next(struct walk *walk, struct stretch *stretch)
         int64_t step = view->stride[view->ndim - 1];
         /* Whole rows with no gap on either side run on into each other. */
         bool seamless = view->ndim == 2 && step == 1 && view->stride[0] == tile->cols &&
-                        tile->stride == tile->cols;
-        int64_t count = seamless ? sley_tile_floats(tile) - within : tile->cols - col;
+                        tile->stride == tile->cols && !y->starts;
+        int64_t index = walk->problem->first_row[tile->group] + tile->row + row;
+        struct sley_range kept = walk->problem->kept;
+        bool is_kept = index >= kept.begin && index < kept.end;
+        int64_t rows = seamless ? tile->rows - row : 1;
+        if (index < kept.end)
+            rows = sley_min(rows, (is_kept ? kept.end : kept.begin) - index);
         stretch->at = walk->position - walk->range.begin;
-        stretch->count = sley_min(count, walk->range.end - walk->position);
-        stretch->y_step = step * walk->size;
-        stretch->y = sley_problem_row(walk->problem, y, tile->group, tile->row + row, walk->size) +
-                     (tile->col + col) * stretch->y_step;
+        stretch->count = sley_min(rows * tile->cols - col, walk->range.end - walk->position);
+        stretch->y_step = is_kept ? step * walk->size : walk->size;
+        stretch->y =
+            is_kept ? sley_problem_row(walk->problem, y, tile->group, tile->row + row, walk->size) +
+                          (tile->col + col) * stretch->y_step
+                    : NULL;
         walk->position += stretch->count;
         return true;
     }
     return false;
 }
 
-static void spread(char *y, int64_t y_step, const char *values, int64_t count, int64_t size)
+void sley_spread(char *dst, int64_t step, const char *values, int64_t count, int64_t size)
 {
-    if (y_step == size) {
-        memcpy(y, values, count * size);
+    if (step == size) {
+        memcpy(dst, values, count * size);
     } else if (size == 2) {
         for (int64_t i = 0; i < count; i++)
-            memcpy(y + i * y_step, values + i * 2, 2);
+            memcpy(dst + i * step, values + i * 2, 2);
     } else {
         for (int64_t i = 0; i < count; i++)
-            memcpy(y + i * y_step, values + i * 4, 4);
+            memcpy(dst + i * step, values + i * 4, 4);
     }
 }
 
@@ -89,6 +96,7 @@ void sley_output_reduce(const struct sley_problem *problem, const struct sley_ba
                                  .op = SLEY_SUM,
                                  .sources = sources,
                                  .src = src};
+    bool scatters = problem->plan->collective == SLEY_GMM_REDUCE_SCATTER;
     struct walk walk = walk_start(problem, batch, range);
     for (struct stretch stretch; walk_next(&walk, &stretch);) {
         bool dense = stretch.y_step == walk.size;
@@ -96,13 +104,14 @@ void sley_output_reduce(const struct sley_problem *problem, const struct sley_ba
             int64_t at = stretch.at + done;
             for (int s = 0; s < sources; s++)
                 src[s] = (const float *)partials[s] + at;
-            sum.dst = dense ? (void *)stretch.y : bounce;
-            sum.copy = results ? (char *)results + at * walk.size : NULL;
+            char *result = results ? (char *)results + at * walk.size : NULL;
+            sum.dst = !stretch.y ? result : dense ? (void *)stretch.y : bounce;
+            sum.copy = scatters ? NULL : result;
             sum.count = dense ? stretch.count : sley_min(stretch.count - done, BOUNCE_ELEMENTS);
             sley_reduce_local(problem->plan->comm->family, &sum);
             if (!dense)
-                spread(stretch.y + done * stretch.y_step, stretch.y_step, sum.dst,
-                       (int64_t)sum.count, walk.size);
+                sley_spread(stretch.y + done * stretch.y_step, stretch.y_step, sum.dst,
+                            (int64_t)sum.count, walk.size);
         }
     }
 }
@@ -111,7 +120,9 @@ void sley_output_copy(const struct sley_problem *problem, const struct sley_batc
                       struct sley_range range, const void *results)
 {
     struct walk walk = walk_start(problem, batch, range);
-    for (struct stretch stretch; walk_next(&walk, &stretch);)
-        spread(stretch.y, stretch.y_step, (const char *)results + stretch.at * walk.size,
-               stretch.count, walk.size);
+    for (struct stretch stretch; walk_next(&walk, &stretch);) {
+        if (stretch.y)
+            sley_spread(stretch.y, stretch.y_step, (const char *)results + stretch.at * walk.size,
+                        stretch.count, walk.size);
+    }
 }

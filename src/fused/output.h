@@ -5,12 +5,9 @@
 
 #include "fused/schedule.h"
 
-struct sley_range {
-    int64_t begin, end;
-};
-
 /* Sum `sources` arrays of fp32 partial sums and round them into y. `results`, if not null,
- * receives the same values, at their places in the range. */
+ * receives the same values, at their places in the range; in a reduce-scatter, just
+ * those that y does not hold. */
 void sley_output_reduce(const struct sley_problem *problem, const struct sley_batch *batch,
                         struct sley_range range, void *results, const void *const *partials,
                         int sources);
@@ -18,5 +15,8 @@ void sley_output_reduce(const struct sley_problem *problem, const struct sley_ba
 /* Copy another rank's results into y. */
 void sley_output_copy(const struct sley_problem *problem, const struct sley_batch *batch,
                       struct sley_range range, const void *results);
+
+/* Copy `count` elements of 2 or 4 bytes to places `step` bytes apart. */
+void sley_spread(char *dst, int64_t step, const char *values, int64_t count, int64_t size);
 
 #endif

@@ -6,11 +6,15 @@
  *
  * So data moves while later tiles compute, a rank may run a batch ahead of its peers before it
  * waits, and three slots are enough whatever the size of the output. Threads never meet: each
- * takes the next strip of a tile that is free, and the last to leave a stage sends its signal. */
+ * takes the next strip of a tile that is free, and the last to leave a stage sends its signal.
+ *
+ * A reduce-scatter is the same loop, in which a rank takes only the results for its own rows. So
+ * the summing is spread evenly however the rows are split, and the bits are the allreduce's. */
 #include "fused/pipeline.h"
 
 #include "base/fpmode.h"
 #include "fused/output.h"
+#include "kernel/epilogue.h"
 
 #define STAGES 3
 
@@ -21,6 +25,7 @@ struct pipeline {
     const struct sley_problem *problem;
     const struct sley_call *call;
     const struct sley_exchange *exchange;
+    const struct sley_errand *errand;
     int threads;
     int64_t batches; /* counted by the first thread */
     atomic_bool failed;
@@ -32,8 +37,9 @@ struct pipeline {
 struct worker {
     struct pipeline *pipeline;
     int thread;
-    int64_t strips_passed; /* all threads count the run's strips alike */
-    int64_t own_strip;     /* the next that is this thread's */
+    int64_t strips_passed;            /* all threads count the run's strips alike */
+    int64_t own_strip;                /* the next that is this thread's */
+    const struct sley_errand *errand; /* while it has one */
 };
 
 /* A batch on its way through the stages. */
@@ -42,11 +48,12 @@ struct parcel {
     struct sley_step partials, results;
 };
 
-static void multiply(const struct worker *worker, const struct sley_tile *tile, float *out)
+/* With `up`, by the up projection of a gated group. */
+static void multiply(const struct worker *worker, const struct sley_tile *tile, float *out, bool up)
 {
     const struct sley_problem *problem = worker->pipeline->problem;
     const sley_gmm_plan *plan = problem->plan;
-    const struct sley_plan_group *group = &plan->group[tile->group];
+    const struct sley_plan_group *group = &plan->group[(up ? plan->groups : 0) + tile->group];
     const sley_tensor *x = sley_operand_view(&problem->x, tile->group);
     int64_t size = (int64_t)sley_dtype_size(plan->dtype);
     const void *rows[SLEY_GEMM_MAX_ROWS];
@@ -76,7 +83,12 @@ static void multiply_alone(const struct worker *worker, struct sley_tile strip)
     const struct sley_problem *problem = worker->pipeline->problem;
     float *sums = sley_workspace_tile(problem->plan->workspace, worker->thread);
     strip.stride = sley_round_up(strip.cols, SLEY_GEMM_COLUMN_UNIT);
-    multiply(worker, &strip, sums);
+    multiply(worker, &strip, sums, false);
+    if (sley_plan_is_gated(problem->plan)) {
+        float *up = sums + SLEY_TILE_FLOATS;
+        multiply(worker, &strip, up, true);
+        problem->plan->comm->family->epilogue->swiglu(sums, up, sley_tile_floats(&strip));
+    }
     struct sley_batch batch = {.first = strip, .tiles = 1, .floats = sley_tile_floats(&strip)};
     sley_output_reduce(problem, &batch, (struct sley_range){0, batch.floats}, NULL,
                        &(const void *){sums}, 1);
@@ -92,6 +104,12 @@ static int64_t strip_width(const struct pipeline *pipeline, const struct sley_ba
     return sley_round_up(sley_div_up(tile->cols, strips), SLEY_GEMM_COLUMN_UNIT);
 }
 
+static void advance_errand(struct worker *worker)
+{
+    if (worker->errand && !worker->errand->step(worker->errand->arg))
+        worker->errand = NULL;
+}
+
 /* Compute this thread's strips of a batch: into `outbox`, or into y if that is null. */
 static void compute_strips(struct worker *worker, const struct sley_batch *batch, float *outbox)
 {
@@ -103,11 +121,12 @@ static void compute_strips(struct worker *worker, const struct sley_batch *batch
         for (int64_t col = 0; col < tile.cols; col += width) {
             if (worker->strips_passed++ != worker->own_strip)
                 continue;
+            advance_errand(worker);
             struct sley_tile strip = tile;
             strip.col += col;
             strip.cols = sley_min(width, tile.cols - col);
             if (outbox)
-                multiply(worker, &strip, outbox + tile_start + col);
+                multiply(worker, &strip, outbox + tile_start + col, false);
             else
                 multiply_alone(worker, strip);
             worker->own_strip = atomic_fetch_add(&pipeline->next_strip, 1);
@@ -240,12 +259,14 @@ static void work_alone(struct worker *worker)
             sley_batch_take(problem, &next, worker->pipeline->threads * SLEY_TILE_FLOATS);
         compute_strips(worker, &batch, NULL);
     }
+    while (worker->errand)
+        advance_errand(worker);
 }
 
 static void work(void *arg, int thread)
 {
     struct pipeline *pipeline = arg;
-    struct worker worker = {pipeline, thread, 0, thread};
+    struct worker worker = {pipeline, thread, 0, thread, thread == 0 ? pipeline->errand : NULL};
     int64_t batches = 0;
     sley_fpmode mode = sley_fpmode_enter();
     if (!pipeline->exchange)
@@ -257,16 +278,25 @@ static void work(void *arg, int thread)
         pipeline->batches = batches;
 }
 
+static void run_on_team(struct pipeline *pipeline)
+{
+    const sley_gmm_plan *plan = pipeline->problem->plan;
+    pipeline->threads = plan->workspace->threads;
+    atomic_init(&pipeline->next_strip, pipeline->threads);
+    sley_team_run(plan->team, work, pipeline);
+}
+
 sley_status sley_pipeline_run(const struct sley_problem *problem, const struct sley_call *call)
 {
     const sley_gmm_plan *plan = problem->plan;
-    struct pipeline pipeline = {.problem = problem,
-                                .call = call,
-                                .exchange = plan->exchange,
-                                .threads = plan->workspace->threads,
-                                .next_strip = plan->workspace->threads};
-    sley_team_run(plan->team, work, &pipeline);
+    struct pipeline pipeline = {.problem = problem, .call = call, .exchange = plan->exchange};
+    run_on_team(&pipeline);
     for (int lane = 0; plan->exchange && lane < SLEY_LANES; lane++)
         plan->exchange->steps[lane] += pipeline.batches;
     return atomic_load(&pipeline.failed) ? sley_control_status(plan->comm->control) : SLEY_OK;
+}
+
+void sley_pipeline_run_alone(const struct sley_problem *problem, const struct sley_errand *errand)
+{
+    run_on_team(&(struct pipeline){.problem = problem, .errand = errand});
 }

@@ -1,10 +1,19 @@
-/* The tile pipeline: the matmul on all of a rank's threads, with its allreduce woven in. */
+/* The tile pipeline: the matmul on all of a rank's threads, with its reduction woven in. */
 #ifndef SLEY_FUSED_PIPELINE_H
 #define SLEY_FUSED_PIPELINE_H
 
 #include "fused/problem.h"
 
-/* `call` may be null if the plan has no exchange. A failure is the communicator's. */
+/* An allreduce or a reduce-scatter. A failure is the communicator's. */
 sley_status sley_pipeline_run(const struct sley_problem *problem, const struct sley_call *call);
+
+/* Other work that the calling thread does between its strips, and finishes after them. */
+struct sley_errand {
+    bool (*step)(void *arg); /* returns whether any is left */
+    void *arg;
+};
+
+/* The matmul with no peer. `errand` may be null. */
+void sley_pipeline_run_alone(const struct sley_problem *problem, const struct sley_errand *errand);
 
 #endif

@@ -17,16 +17,33 @@ struct sley_plan_group {
 };
 
 struct sley_gmm_plan {
-    atomic_int users; /* the caller, and each queued run */
+    atomic_int users; /* the caller, and each queued run; none if it is a struct sley_lone_plan */
     sley_comm *comm;
     uint64_t comm_serial;
     struct sley_workspace *workspace;
     struct sley_team *team;
     struct sley_exchange *exchange; /* null if no data goes to a peer */
-    bool collective;
+    char *hold;                     /* for an allgather */
+    sley_gmm_collective collective;
+    sley_activation activation;
     sley_dtype dtype;
     int groups;
-    struct sley_plan_group group[];
+    /* With an activation these are the gates, and as many up projections follow. */
+    struct sley_plan_group *group;
 };
+
+/* A plan of one group, which lasts for one call. */
+struct sley_lone_plan {
+    sley_gmm_plan plan;
+    struct sley_plan_group group[2];
+};
+
+sley_status sley_lone_plan_make(struct sley_lone_plan *lone, sley_comm *comm,
+                                const sley_gmm_desc *desc);
+
+static inline bool sley_plan_is_gated(const sley_gmm_plan *plan)
+{
+    return plan->activation != SLEY_ACTIVATION_NONE;
+}
 
 #endif

@@ -10,12 +10,24 @@ struct sley_weights {
     void *arena;
     size_t bytes;
     int groups;
+    bool gated; /* the groups' up projections follow their gates */
     struct sley_gemm_weights group[];
 };
 
 /* Refuse a list of views that cannot be the weights of `groups` groups. */
 sley_status sley_weights_check(const sley_tensor *weight, int64_t groups);
 
+/* The same for gated ones: with `up` beside them, or if that is null within them. */
+sley_status sley_weights_check_gated(const sley_tensor *weight, const sley_tensor *up,
+                                     int64_t groups);
+
 struct sley_gemm_weights sley_weights_in_place(const sley_tensor *view);
+
+/* The first half of a view's columns, or the second. */
+sley_tensor sley_view_half(const sley_tensor *view, bool second);
+
+/* Matrix `index` of checked, gated weights, counting all the gates and then the up projections. */
+struct sley_gemm_weights sley_weights_gated(const sley_tensor *weight, const sley_tensor *up,
+                                            int groups, int index);
 
 #endif

@@ -9,9 +9,14 @@ struct sley_workspace {
     int threads;
     char *memory;
     size_t kernel_bytes, thread_bytes;
+    _Atomic(struct sley_hold *) hold; /* the largest so far, or null */
 };
 
 sley_status sley_workspace_get(sley_comm *comm, struct sley_workspace **workspace);
+
+/* Memory in which gathered rows wait to be multiplied. It lasts as long as the workspace. */
+sley_status sley_workspace_hold(sley_comm *comm, struct sley_workspace *workspace, char **memory,
+                                size_t bytes);
 
 /* The thread's scratch for the kernels. */
 static inline void *sley_workspace_scratch(const struct sley_workspace *workspace, int thread)
@@ -19,7 +24,7 @@ static inline void *sley_workspace_scratch(const struct sley_workspace *workspac
     return workspace->memory + thread * workspace->thread_bytes;
 }
 
-/* Room for one tile that goes to no peer. */
+/* Room for two tiles that go to no peer: a gate's, and its up projection's. */
 static inline float *sley_workspace_tile(const struct sley_workspace *workspace, int thread)
 {
     return (float *)((char *)sley_workspace_scratch(workspace, thread) + workspace->kernel_bytes);

@@ -27,6 +27,12 @@ static sley_status carry_out(const struct sley_call *call, struct sley_request *
     return st != SLEY_OK || done ? st : sley_method_of(choice->algorithm)->run(&run);
 }
 
+sley_status sley_allreduce_step(const struct sley_call *call, struct sley_allreduce *job)
+{
+    sley_status st = carry_out(call, &job->request);
+    return st == SLEY_OK ? sley_comm_flush(call->comm) : st;
+}
+
 static sley_status plan_and_run(sley_comm *comm, struct sley_allreduce *job, bool cancelled)
 {
     sley_status st = sley_plan(comm, &job->choice, job->count, job->dtype, job->op);
