@@ -21,7 +21,10 @@ typedef enum sley_algorithm {
     SLEY_ALGORITHM_RING = 6,
     SLEY_ALGORITHM_TREE = 7,
     SLEY_ALGORITHM_REDUCE_BROADCAST = 8,
-    SLEY_ALGORITHM_ATOMIC_ADD = 9 /* serves only sums */
+    SLEY_ALGORITHM_ATOMIC_ADD = 9, /* serves only sums */
+    /* These serve only ranks on several hosts, where the planner picks no other. */
+    SLEY_ALGORITHM_HOST_DOUBLING = 10,
+    SLEY_ALGORITHM_HOST_TWO_SHOT = 11
 } sley_algorithm;
 
 typedef enum sley_protocol {
@@ -58,6 +61,7 @@ typedef struct sley_query {
     int64_t count;
     int64_t dtype; /* a sley_dtype */
     int64_t op;    /* a sley_op */
+    int64_t hosts; /* by default 1; to be explained, they hold even runs of the ranks */
 } sley_query;
 
 /* The names that settings and profiles use, such as "one-shot". Null past the last. */

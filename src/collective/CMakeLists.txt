@@ -14,5 +14,6 @@ sley_objects(sley_collective
     request.c
     rooted.c
 )
+add_subdirectory(across)
 add_subdirectory(allreduce)
 add_subdirectory(planner)

@@ -2,6 +2,7 @@
  * after it has read the step before; so hearing from all on one step frees the earlier slots. */
 #include "collective/flow.h"
 
+#include "collective/across/across.h"
 #include "collective/claim.h"
 #include "collective/planner/caches.h"
 #include "kernel/bypass.h"
@@ -174,6 +175,8 @@ sley_status sley_flow_run(const struct sley_call *call, struct sley_request *req
     struct pipeline pipeline = {call, flow, NULL, comm->rank, comm->size, .chunk = flow->longest};
     if (comm->size == 1)
         return collect(&pipeline, 0);
+    if (comm->hosts->count > 1)
+        return sley_across_run(call, flow);
 
     bool spreads = flow->spreads && comm->size > 2; /* a lone peer has the outbox to itself */
     bool in_line = flow->longest * (spreads ? comm->size : 1) <= SLEY_EXCHANGE_INLINE;

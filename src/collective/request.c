@@ -4,6 +4,7 @@
 #include "base/tensor.h"
 #include "collective/op.h"
 #include "onesided/exchange.h"
+#include "onesided/relay.h"
 
 #include <string.h>
 
@@ -43,9 +44,20 @@ sley_status sley_request_root(struct sley_request *request, const sley_comm *com
     return SLEY_OK;
 }
 
+static __attribute__((noinline)) sley_status
+show_across_hosts(const struct sley_call *call, const void **shown, const void *ours, size_t bytes)
+{
+    int32_t lengths[SLEY_MAX_RANKS];
+    for (int rank = 0; rank < call->comm->size; rank++)
+        lengths[rank] = (int32_t)bytes;
+    return sley_relay_gather(call, shown, ours, lengths);
+}
+
 sley_status sley_request_show(const struct sley_call *call, const void **shown, const void *ours,
                               size_t bytes)
 {
+    if (call->comm->hosts->count > 1)
+        return show_across_hosts(call, shown, ours, bytes);
     struct sley_exchange *exchange = NULL;
     sley_status st = sley_exchange_get(call->comm, &exchange, false);
     if (st != SLEY_OK)

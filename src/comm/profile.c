@@ -197,8 +197,9 @@ static sley_status read_rule(struct reader *reader)
 
 static sley_status read_entry(struct reader *reader, const char *key)
 {
-    static const char *const figures[SLEY_FIGURES] = {"latency-ns", "switch-ns", "copy-mb-s",
-                                                      "peer-mb-s", "memory-mb-s"};
+    static const char *const figures[SLEY_FIGURES] = {
+        "latency-ns",  "switch-ns",      "copy-mb-s",      "peer-mb-s",
+        "memory-mb-s", "net-latency-ns", "net-message-ns", "net-mb-s"};
     if (strcmp(key, "allreduce") == 0)
         return read_rule(reader);
     if (strcmp(key, "end") == 0) {

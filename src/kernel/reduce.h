@@ -45,6 +45,27 @@ struct sley_reduction {
  * `count`. The caller has set the default floating-point mode. */
 void sley_reduce_local(const struct sley_family *family, const struct sley_reduction *reduction);
 
+/* A whole subtree of the pairwise tree, and its value: the input of a lone rank as it is, or else a
+ * partial result, in sley_term_dtype(). */
+struct sley_term {
+    const void *data; /* any alignment */
+    int first, ranks;
+};
+
+sley_dtype sley_term_dtype(sley_op op, sley_dtype dtype);
+
+/* Join `count` consecutive terms that make up a subtree of `reduction`, whose `src` is not used. If
+ * that is the whole tree, the result has the bits of sley_reduce_local(); otherwise it is a term.
+ */
+void sley_reduce_terms(const struct sley_family *family, const struct sley_reduction *reduction,
+                       const struct sley_term *terms, int count);
+
+/* The length of the left half of a range of at least two sources. */
+static inline int sley_tree_split(int sources)
+{
+    return 1 << (31 - __builtin_clz((unsigned)sources - 1));
+}
+
 /* "sum", "premultiplied sum". Never null. */
 const char *sley_op_name(sley_op kind);
 

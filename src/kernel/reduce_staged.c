@@ -62,14 +62,15 @@ static bool sources_are_plain(const struct sley_reduction *reduction)
     return reduction->op == SLEY_AVG && !sley_dtype_is_fp8(reduction->src_dtype);
 }
 
-static void load(const struct chunk *chunk, union buffer *out, int first, int sources)
+static void load(const struct chunk *chunk, union buffer *out, const void *const *inputs, int first,
+                 int sources)
 {
     const struct sley_reduction *reduction = chunk->reduction;
     sley_dtype from = reduction->src_dtype;
     size_t count = chunk->count;
     const void *src[SLEY_REDUCE_FAN_IN] = {0};
     for (int i = 0; i < sources; i++)
-        src[i] = (const char *)reduction->src[first + i] + chunk->first * sley_dtype_size(from);
+        src[i] = (const char *)inputs[i] + chunk->first * sley_dtype_size(from);
 
     if (reduction->op == SLEY_OP_CUSTOM) {
         memcpy(out, src[0], count * sley_dtype_size(from));
@@ -91,23 +92,26 @@ static void load(const struct chunk *chunk, union buffer *out, int first, int so
         scale(chunk, out, &reduction->recipe->factors[first]);
 }
 
+static void combine(const struct chunk *chunk, union buffer *left, const union buffer *right)
+{
+    const struct sley_recipe *recipe = chunk->reduction->recipe;
+    if (chunk->join == SLEY_OP_CUSTOM)
+        recipe->fn(left, right, chunk->count, chunk->partial, recipe->arg);
+    else
+        apply(chunk, left, chunk->join, left, right);
+}
+
 static void reduce_subtree(const struct chunk *chunk, union buffer *out, int first, int sources)
 {
     if (sources <= (sources_are_plain(chunk->reduction) ? SLEY_REDUCE_FAN_IN : 1)) {
-        load(chunk, out, first, sources);
+        load(chunk, out, chunk->reduction->src + first, first, sources);
         return;
     }
-    int left = 1;
-    while (2 * left < sources)
-        left *= 2;
+    int left = sley_tree_split(sources);
     union buffer right;
     reduce_subtree(chunk, out, first, left);
     reduce_subtree(chunk, &right, first + left, sources - left);
-    const struct sley_recipe *recipe = chunk->reduction->recipe;
-    if (chunk->join == SLEY_OP_CUSTOM)
-        recipe->fn(out, &right, chunk->count, chunk->partial, recipe->arg);
-    else
-        apply(chunk, out, chunk->join, out, &right);
+    combine(chunk, out, &right);
 }
 
 static void divide_integers(uint8_t *values, sley_dtype dtype, size_t count, int divisor)
@@ -168,26 +172,122 @@ static sley_op join_of(sley_op op, sley_dtype dtype)
     return op == SLEY_AVG || op == SLEY_OP_PREMUL_SUM ? SLEY_SUM : op;
 }
 
-static sley_dtype partial_of(sley_op op, sley_dtype dtype)
+sley_dtype sley_term_dtype(sley_op op, sley_dtype dtype)
 {
     if (op == SLEY_OP_CUSTOM)
         return dtype;
     return dtype == SLEY_BOOL ? SLEY_U8 : sley_partial_dtype(dtype);
 }
 
+static struct chunk before_first(const struct sley_family *family,
+                                 const struct sley_reduction *reduction)
+{
+    return (struct chunk){.family = family,
+                          .reduction = reduction,
+                          .join = join_of(reduction->op, reduction->src_dtype),
+                          .partial = sley_term_dtype(reduction->op, reduction->src_dtype)};
+}
+
+static bool advance(struct chunk *chunk)
+{
+    size_t step = CHUNK_BYTES / sley_dtype_size(chunk->partial);
+    chunk->first += chunk->count;
+    size_t left = chunk->reduction->count - chunk->first;
+    chunk->count = left < step ? left : step;
+    return left > 0;
+}
+
 void sley_reduce_staged(const struct sley_family *family, const struct sley_reduction *reduction)
 {
-    struct chunk chunk = {family,
-                          reduction,
-                          join_of(reduction->op, reduction->src_dtype),
-                          partial_of(reduction->op, reduction->src_dtype),
-                          0,
-                          0};
-    size_t step = CHUNK_BYTES / sley_dtype_size(chunk.partial);
-    for (; chunk.first < reduction->count; chunk.first += step) {
-        chunk.count = reduction->count - chunk.first < step ? reduction->count - chunk.first : step;
+    for (struct chunk chunk = before_first(family, reduction); advance(&chunk);) {
         union buffer result;
         reduce_subtree(&chunk, &result, 0, reduction->sources);
         finish(&chunk, &result);
+    }
+}
+
+static int ranks_of(const struct sley_term *terms, int count)
+{
+    return terms[count - 1].first + terms[count - 1].ranks - terms->first;
+}
+
+/* Whether the terms are of one type, and the pairwise tree over them is that over their ranks. */
+static bool are_alike(const struct chunk *chunk, const struct sley_term *terms, int count)
+{
+    const struct sley_reduction *reduction = chunk->reduction;
+    int last = terms[count - 1].ranks;
+    bool alike = sley_reduction_splits(reduction->src_dtype, reduction->op) &&
+                 (count == 2 || last <= terms->ranks) &&
+                 (chunk->partial == reduction->src_dtype || (last > 1) == (terms->ranks > 1));
+    for (int i = 1; alike && i < count - 1; i++)
+        alike = terms[i].ranks == terms->ranks;
+    return alike;
+}
+
+/* Join such terms in one pass, into the destinations of `into`. */
+static __attribute__((noinline)) void join_alike(const struct chunk *chunk,
+                                                 struct sley_reduction into,
+                                                 const struct sley_term *terms, int count)
+{
+    const void *src[SLEY_MAX_RANKS];
+    into.op = chunk->reduction->op;
+    into.src_dtype = terms->ranks > 1 ? chunk->partial : chunk->reduction->src_dtype;
+    into.sources = count;
+    into.src = src;
+    for (int i = 0; i < count; i++)
+        src[i] = (const char *)terms[i].data + chunk->first * sley_dtype_size(into.src_dtype);
+    sley_reduce_local(chunk->family, &into);
+}
+
+static void join_terms(const struct chunk *chunk, union buffer *out, const struct sley_term *terms,
+                       int count)
+{
+    size_t size = sley_dtype_size(chunk->partial);
+    if (count == 1 && terms->ranks == 1) {
+        load(chunk, out, &terms->data, terms->first, 1);
+    } else if (count == 1) {
+        memcpy(out, (const char *)terms->data + chunk->first * size, chunk->count * size);
+    } else if (are_alike(chunk, terms, count)) {
+        join_alike(
+            chunk,
+            (struct sley_reduction){.dst = out, .dst_dtype = chunk->partial, .count = chunk->count},
+            terms, count);
+    } else {
+        int middle = terms->first + sley_tree_split(ranks_of(terms, count));
+        int left = 1;
+        while (terms[left].first < middle)
+            left++;
+        union buffer right;
+        join_terms(chunk, out, terms, left);
+        join_terms(chunk, &right, terms + left, count - left);
+        combine(chunk, out, &right);
+    }
+}
+
+void sley_reduce_terms(const struct sley_family *family, const struct sley_reduction *reduction,
+                       const struct sley_term *terms, int count)
+{
+    int ranks = ranks_of(terms, count);
+    if (ranks == 1 && reduction->sources > 1) {
+        memcpy(reduction->dst, terms->data,
+               reduction->count * sley_dtype_size(reduction->src_dtype));
+        return;
+    }
+    bool whole = ranks == reduction->sources;
+    struct chunk chunk = before_first(family, reduction);
+    if (are_alike(&chunk, terms, count)) {
+        struct sley_reduction into = *reduction;
+        into.dst_dtype = whole ? reduction->dst_dtype : chunk.partial;
+        join_alike(&chunk, into, terms, count);
+        return;
+    }
+    size_t size = sley_dtype_size(chunk.partial);
+    while (advance(&chunk)) {
+        union buffer result;
+        join_terms(&chunk, &result, terms, count);
+        if (whole)
+            finish(&chunk, &result);
+        else
+            memcpy((char *)reduction->dst + chunk.first * size, &result, chunk.count * size);
     }
 }

@@ -5,9 +5,11 @@ sley_objects(sley_onesided
     engine.c
     exchange.c mail.c
     gate.c
+    layout.c
     move.c
     ready.c
     region.c
+    relay.c
     rooted.c
     rows.c
     signal.c

@@ -1,5 +1,7 @@
 #include "onesided/exchange.h"
 
+#include "onesided/relay.h"
+
 #define SLOTS 3
 
 /* Up to this many ranks each look at all the others; more report to rank 0, which answers. */
@@ -193,9 +195,11 @@ sley_status sley_exchange_sync(const struct sley_call *call)
 {
     sley_comm *comm = call->comm;
     struct sley_exchange *exchange = NULL;
-    sley_status st = sley_exchange_get(comm, &exchange, false);
+    sley_status st = sley_comm_flush(comm);
+    if (st == SLEY_OK && comm->hosts->count > 1)
+        return sley_relay_gather(call, NULL, NULL, NULL);
     if (st == SLEY_OK)
-        st = sley_comm_flush(comm);
+        st = sley_exchange_get(comm, &exchange, false);
     if (st != SLEY_OK)
         return st;
     bool flat = comm->size <= FLAT_SYNC_RANKS;

@@ -1,6 +1,6 @@
 #include "onesided/mail.h"
 
-#include "onesided/exchange.h"
+#include "onesided/relay.h"
 
 #include <string.h>
 
@@ -33,7 +33,7 @@ static int64_t stride_of(const sley_comm *comm)
 
 int64_t sley_mail_end(const sley_comm *comm)
 {
-    return sley_exchange_end(comm) + sley_region_span(comm, stride_of(comm));
+    return sley_relay_end(comm) + sley_region_span(comm, stride_of(comm));
 }
 
 static int64_t head_offset(int from)
@@ -62,7 +62,7 @@ static sley_status reserve(const struct sley_mail *mail, int rank, int64_t offse
 sley_status sley_mail_open(struct sley_mail *mail, sley_comm *comm)
 {
     mail->letter_bytes = letter_bytes_of(comm);
-    sley_status st = sley_region_map(&mail->region, comm, sley_exchange_end(comm), stride_of(comm));
+    sley_status st = sley_region_map(&mail->region, comm, sley_relay_end(comm), stride_of(comm));
     if (st == SLEY_OK)
         st = reserve(mail, comm->rank, 0, head_offset(comm->size));
     if (st != SLEY_OK)

@@ -90,8 +90,9 @@ static void sum_by_each_algorithm(sley_comm *comm, void *arg)
             force(comm, (sley_choice){.algorithm = algorithm}, &sum);
             sley_choice used = {.size = sizeof used};
             CHECK_OK(sley_comm_choice(comm, &used, sum.count, sum.dtype, SLEY_SUM));
-            CHECK(used.algorithm == algorithm || algorithm <= SLEY_ALGORITHM_FLAG_IN_LINE ||
-                  sum.count == 0);
+            bool needs_hosts = algorithm > SLEY_ALGORITHM_ATOMIC_ADD;
+            CHECK(used.algorithm == algorithm || needs_hosts ||
+                  algorithm <= SLEY_ALGORITHM_FLAG_IN_LINE || sum.count == 0);
             sum_in_guarded_memory(comm, &sum, seed % 3 == 0);
         }
     }
@@ -114,7 +115,8 @@ static void mix_algorithms(sley_comm *comm, void *arg)
     for (uint64_t round = 0; round < 150; round++) {
         size_t count = random_between(&shared, 0, 1 << random_between(&shared, 1, 12));
         struct sum sum = {random_between(&shared, SLEY_F32, SLEY_F64), count, round, false};
-        sley_choice choice = {.algorithm = random_between(&shared, 0, SLEY_ALGORITHM_ATOMIC_ADD)};
+        sley_choice choice = {.algorithm =
+                                  random_between(&shared, 0, SLEY_ALGORITHM_HOST_TWO_SHOT)};
         choice.protocol = random_between(&shared, 0, SLEY_PROTOCOL_STREAMING);
         choice.chunk_bytes = random_between(&shared, (int64_t)count / 2, 4 * (int64_t)count);
         force(comm, choice, &sum);

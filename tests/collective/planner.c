@@ -276,7 +276,7 @@ static sley_choice explained(char *text, size_t capacity, int ranks, int threads
     sley_choice choice = {.size = sizeof choice};
     CHECK_OK(sley_planner_explain(
         &choice, text, capacity,
-        &(sley_query){sizeof(sley_query), ranks, threads, count, SLEY_F32, 0}));
+        &(sley_query){sizeof(sley_query), ranks, threads, count, SLEY_F32, 0, 0}));
     return choice;
 }
 
@@ -304,6 +304,32 @@ static void the_model_follows_size_and_caches(void **state)
     fork_ranks(1, explain_sizes, NULL);
 }
 
+static int64_t algorithm_on_hosts(int64_t hosts, int64_t ranks, int64_t count)
+{
+    sley_choice choice = {.size = sizeof choice};
+    sley_query query = {
+        .size = sizeof query, .ranks = ranks, .count = count, .dtype = SLEY_BF16, .hosts = hosts};
+    return sley_planner_explain(&choice, NULL, 0, &query) == SLEY_OK ? choice.algorithm : -1;
+}
+
+static void explain_hosts(int rank, void *arg)
+{
+    (void)rank;
+    (void)arg;
+    for (int hosts = 8; hosts <= 1024; hosts *= 2) {
+        CHECK(algorithm_on_hosts(hosts, 1024, 0) == SLEY_ALGORITHM_HOST_DOUBLING);
+        CHECK(algorithm_on_hosts(hosts, 1024, 100) == SLEY_ALGORITHM_HOST_DOUBLING);
+        CHECK(algorithm_on_hosts(hosts, 1024, 1 << 26) == SLEY_ALGORITHM_HOST_TWO_SHOT);
+    }
+    CHECK(algorithm_on_hosts(5, 4, 1) == -1 && error_has("hosts is 5"));
+}
+
+static void the_model_follows_hosts(void **state)
+{
+    (void)state;
+    fork_ranks(1, explain_hosts, NULL);
+}
+
 int main(void)
 {
     CHECK(mkdtemp(folder));
@@ -317,6 +343,7 @@ int main(void)
         cmocka_unit_test(a_profile_steers_the_planner),
         cmocka_unit_test(a_bad_profile_is_refused_with_its_line),
         cmocka_unit_test(the_model_follows_size_and_caches),
+        cmocka_unit_test(the_model_follows_hosts),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
     unlink(path);

@@ -1,5 +1,6 @@
 /* Seeded random sequences of every operation, type, op, size, algorithm and sub-communicator, with
- * random delays, against the model. An argument, if given, is the seed. */
+ * random delays, against the model. An argument, if given, is the seed. With a second, the ranks
+ * are placed on pretend hosts in many ways. */
 #include "collective/model.h"
 #include "support/values.h"
 
@@ -219,9 +220,12 @@ static void run_burst(sley_comm *comm, sley_stream *stream, uint64_t *shared, ui
     struct trial trials[4];
     int count = (int)random_between(shared, 1, 4);
     sley_choice choice = {.size = sizeof choice};
-    choice.algorithm = random_between(shared, SLEY_ALGORITHM_AUTO, SLEY_ALGORITHM_REDUCE_BROADCAST);
-    if (choice.algorithm == SLEY_ALGORITHM_RING) /* it has an order of its own */
-        choice.algorithm = SLEY_ALGORITHM_AUTO;
+    choice.algorithm = random_between(shared, SLEY_ALGORITHM_AUTO, SLEY_ALGORITHM_HOST_TWO_SHOT);
+    /* These two have orders of their own. */
+    if (choice.algorithm == SLEY_ALGORITHM_RING)
+        choice.algorithm = SLEY_ALGORITHM_HOST_DOUBLING;
+    if (choice.algorithm == SLEY_ALGORITHM_ATOMIC_ADD)
+        choice.algorithm = SLEY_ALGORITHM_HOST_TWO_SHOT;
     CHECK_OK(sley_comm_force(comm, &choice));
     for (int i = 0; i < count; i++) {
         trials[i] = draw(shared, sley_comm_size(comm));
@@ -271,11 +275,59 @@ static void test_random_sequences(void **state)
     run_threads(MOST_RANKS, NULL, run_sequence, NULL);
 }
 
+static void run_few_bursts(sley_comm *comm, void *arg)
+{
+    uint64_t shared = *(const uint64_t *)arg;
+    uint64_t own = shared << 8 | sley_comm_rank(comm);
+    sley_stream *stream = NULL;
+    CHECK_OK(sley_stream_create(&stream, NULL));
+    for (int i = 0; i < 8; i++)
+        run_burst(comm, stream, &shared, &own);
+    sley_stream_destroy(stream);
+}
+
+/* A process reads its settings once, so each placement has its own. */
+static void run_placement(int process, void *arg)
+{
+    (void)process;
+    const char *hosts = arg;
+    setenv("SLEY_HOSTS", hosts, true);
+    setenv("SLEY_TRANSPORT", "test", true);
+    uint64_t seed = first_seed;
+    for (const char *at = hosts; *at; at++)
+        seed = seed * 31 + *at;
+    run_threads((int)(strlen(hosts) + 1) / 2, NULL, run_few_bursts, &seed);
+}
+
+static void run_extensions(char *hosts, size_t length, char next_host)
+{
+    if (next_host > '1')
+        fork_ranks(1, run_placement, hosts);
+    for (char host = '0'; length < sizeof "0,1,2,3,4" - 1 && host <= next_host; host++) {
+        sprintf(hosts + length, ",%c", host);
+        run_extensions(hosts, length + 2, (char)(next_host + (host == next_host)));
+    }
+}
+
+static void test_every_placement_of_up_to_five_ranks(void **state)
+{
+    (void)state;
+    char hosts[16] = "0";
+    run_extensions(hosts, 1, '1');
+    fork_ranks(1, run_placement, "0,0,0,0,0,0,1,1,1,1,1,1,2,2,2");
+    fork_ranks(1, run_placement, "0,0,0,0,0,0,0,0,0,0,0,0,1,1,1,1");
+    fork_ranks(1, run_placement, "0,1,2,3,4,5,6,7,8");
+}
+
 int main(int argc, char **argv)
 {
     if (argc > 1)
         first_seed = strtoull(argv[1], NULL, 10);
     model_init();
     const struct CMUnitTest tests[] = {cmocka_unit_test(test_random_sequences)};
+    const struct CMUnitTest placements[] = {
+        cmocka_unit_test(test_every_placement_of_up_to_five_ranks)};
+    if (argc > 2)
+        return cmocka_run_group_tests(placements, NULL, NULL);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -19,12 +19,15 @@ static sley_status carry_out(const struct sley_call *call, struct sley_request *
     const sley_choice *choice = job->choice;
     if (call->comm->size == 1)
         return reduce_alone(call, job);
+    const struct sley_method *method = sley_method_of(choice->algorithm);
+    if (method->across)
+        return sley_allreduce_across(call, job);
     struct sley_run run;
     bool done = false;
     sley_status st = sley_run_open(&run, call, job, choice);
     if (st == SLEY_OK && choice->windows == SLEY_WINDOWS_DIRECT)
         st = sley_run_in_windows(&run, choice->algorithm == SLEY_ALGORITHM_TWO_SHOT_GET, &done);
-    return st != SLEY_OK || done ? st : sley_method_of(choice->algorithm)->run(&run);
+    return st != SLEY_OK || done ? st : method->run(&run);
 }
 
 sley_status sley_allreduce_step(const struct sley_call *call, struct sley_allreduce *job)

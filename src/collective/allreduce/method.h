@@ -4,7 +4,11 @@
 
 #include <sley/tuning.h>
 
+struct sley_call;
+struct sley_flow;
+struct sley_network;
 struct sley_run;
+struct sley_traffic;
 
 /* What a cost depends on. The rates are in nanoseconds a byte. */
 struct sley_load {
@@ -22,6 +26,13 @@ struct sley_cost {
     double busiest, mean;
 };
 
+/* An algorithm of collective/across, which serves only ranks on several hosts. */
+struct sley_across_method {
+    sley_status (*run)(const struct sley_call *call, const struct sley_flow *flow, int64_t chunk);
+    int64_t (*room)(int ranks, int widening);
+    double (*time)(const struct sley_network *network, const struct sley_traffic *traffic);
+};
+
 struct sley_method {
     sley_status (*run)(const struct sley_run *run);
     struct sley_cost (*cost)(const struct sley_load *load);
@@ -31,11 +42,12 @@ struct sley_method {
     bool widens;   /* partial sums of narrow floats travel in fp32 */
     bool in_line;  /* it can use the line protocol */
     bool reorders; /* its sums are not the one pairwise tree */
+    const struct sley_across_method *across; /* if not null, in place of `run` and `cost` */
 };
 
 extern const struct sley_method sley_flag_in_line, sley_one_shot, sley_two_shot_put,
     sley_two_shot_get, sley_two_shot_broadcast, sley_ring, sley_tree, sley_reduce_broadcast,
-    sley_atomic_adds;
+    sley_atomic_adds, sley_host_doubling, sley_host_two_shot;
 
 /* Null for SLEY_ALGORITHM_AUTO, and past the last. */
 const struct sley_method *sley_method_of(int64_t algorithm);

@@ -130,6 +130,9 @@ static inline int64_t sley_run_offset(const struct sley_run *run, const struct s
            (char *)sley_region_at(&run->exchange->bulk, run->rank, 0);
 }
 
+/* Carry out the job's choice, which is an algorithm across hosts. */
+sley_status sley_allreduce_across(const struct sley_call *call, const struct sley_allreduce *job);
+
 /* Find out whether every rank's buffers are in windows, and if so do the whole allreduce there and
  * set `*done`. Results are gathered by get if `by_get`, and otherwise by put. */
 sley_status sley_run_in_windows(const struct sley_run *run, bool by_get, bool *done);

@@ -43,7 +43,7 @@ static sley_status check_range(const char *name, int64_t value, int64_t high)
 
 sley_status sley_choice_check(const sley_choice *choice)
 {
-    bool bad = check_range("algorithm", choice->algorithm, SLEY_ALGORITHM_ATOMIC_ADD) ||
+    bool bad = check_range("algorithm", choice->algorithm, SLEY_ALGORITHM_HOST_TWO_SHOT) ||
                check_range("protocol", choice->protocol, SLEY_PROTOCOL_STREAMING) ||
                check_range("chunk_bytes", choice->chunk_bytes, SLEY_MAX_CHUNK_BYTES) ||
                check_range("channels", choice->channels, SLEY_MAX_THREADS) ||
@@ -77,6 +77,8 @@ sley_status sley_query_check(const sley_query *query)
 bool sley_algorithm_serves(int64_t algorithm, const sley_query *query)
 {
     const struct sley_method *method = sley_method_of(algorithm);
+    if (method->across)
+        return query->hosts > 1;
     /* An empty call has no chunks, and must still hear from every rank. */
     if (query->count == 0)
         return method == &sley_flag_in_line;
@@ -88,8 +90,9 @@ bool sley_algorithm_serves(int64_t algorithm, const sley_query *query)
 
 static bool is_allowed(const struct sley_judge *judge, int64_t algorithm, const sley_query *query)
 {
-    return sley_algorithm_serves(algorithm, query) &&
-           !(judge->tuning->deterministic && sley_method_of(algorithm)->reorders);
+    const struct sley_method *method = sley_method_of(algorithm);
+    return sley_algorithm_serves(algorithm, query) && (method->across || query->hosts == 1) &&
+           !(judge->tuning->deterministic && method->reorders);
 }
 
 static int64_t fastest(const struct sley_judge *judge, const sley_choice *wish,
@@ -117,7 +120,7 @@ static int64_t window_use(const struct sley_model *model, const struct sley_deci
                           const sley_query *query)
 {
     const sley_choice *choice = &decision->choice;
-    if (choice->protocol == SLEY_PROTOCOL_LINE)
+    if (choice->protocol == SLEY_PROTOCOL_LINE || sley_method_of(choice->algorithm)->across)
         return SLEY_WINDOWS_STAGED;
     if (choice->windows != SLEY_WINDOWS_AUTO)
         return choice->windows;
@@ -205,8 +208,8 @@ sley_status sley_decide(const struct sley_judge *judge, struct sley_decision *de
                         const sley_query *query, const sley_choice *forced)
 {
     *decision = (struct sley_decision){0};
-    /* A rule's other members were measured with its algorithm, and may not suit another. */
-    if (!judge->tuning->forced.algorithm && !(forced && forced->algorithm))
+    /* A rule was measured in one host, and its other members may not suit another algorithm. */
+    if (query->hosts == 1 && !judge->tuning->forced.algorithm && !(forced && forced->algorithm))
         apply_profile(judge, decision, query);
     overlay(decision, &judge->tuning->forced, SLEY_BY_SETTING);
     if (forced)

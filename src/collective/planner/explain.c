@@ -33,7 +33,25 @@ static sley_status read_query(sley_query *query, const sley_query *given)
         return sley_fail(SLEY_EINVAL,
                          "threads is %" PRId64 "; a rank has 1 to %d, or 0 for its share",
                          query->threads, SLEY_MAX_THREADS);
+    if (query->hosts < 0 || query->hosts > query->ranks)
+        return sley_fail(SLEY_EINVAL,
+                         "hosts is %" PRId64 "; it must be from 1 to the %" PRId64 " ranks",
+                         query->hosts, query->ranks);
+    query->hosts = sley_max(query->hosts, 1);
     return sley_query_check(query);
+}
+
+static struct sley_network foresee_network(const sley_query *query,
+                                           const struct sley_profile *profile)
+{
+    uint16_t labels[SLEY_MAX_RANKS];
+    for (int rank = 0; rank < query->ranks; rank++)
+        labels[rank] = (uint16_t)(rank * query->hosts / query->ranks);
+    struct sley_hosts hosts;
+    struct sley_subtrees subtrees;
+    sley_hosts_init(&hosts, labels, (int)query->ranks);
+    sley_subtrees_find(&subtrees, &hosts);
+    return sley_network_of(&hosts, &subtrees, profile);
 }
 
 /* The model that start-up would arrive at. Fills in the query's threads. */
@@ -42,6 +60,10 @@ static struct sley_model foresee(sley_query *query, const struct sley_profile *p
     struct sley_cpus cpus;
     sley_cpus_read(&cpus);
     int64_t usable = sley_min(CPU_COUNT(&cpus.mask), cpus.quota);
+    if (query->hosts > 1) {
+        usable = query->ranks;
+        query->threads = 1;
+    }
     if (query->threads == 0)
         query->threads = sley_setting_number(SLEY_SETTING_THREADS);
     if (query->threads == 0)
@@ -50,13 +72,26 @@ static struct sley_model foresee(sley_query *query, const struct sley_profile *p
                                .threads = (int)query->threads,
                                .cpus = (int)usable,
                                .crowded = query->ranks * query->threads > usable,
-                               .staging_bytes = sley_setting_number(SLEY_SETTING_STAGING_BYTES)};
+                               .staging_bytes = sley_setting_number(SLEY_SETTING_STAGING_BYTES),
+                               .network = foresee_network(query, profile)};
     if (model.staging_bytes == 0)
         model.staging_bytes = sley_config_usual_staging(query->threads);
     sley_model_fit(
         &model, sley_model_needs_caches(query) ? sley_caches_find(&cpus.mask) : SLEY_USUAL_CACHES,
         profile);
     return model;
+}
+
+static void say_network(struct page page, const struct sley_judge *judge)
+{
+    const struct sley_network *network = &judge->model.network;
+    SAY("Ranks: %d on %d hosts, which add up %d subtrees before they send\n", network->ranks,
+        network->hosts, network->subtrees);
+    SAY("Model: %.0f ns of latency and %.0f ns of work a message; %.1f GB/s a link\n",
+        network->latency, network->message, 1 / network->byte);
+    SAY("Profile: %s\n", judge->tuning->profile.figures[SLEY_FIGURE_NET_MB_S]
+                             ? sley_profile_path()
+                             : "none for the network, so those are usual figures for TCP");
 }
 
 static void say_model(struct page page, const struct sley_judge *judge, const sley_query *query)
@@ -87,6 +122,8 @@ static void say_times(struct page page, const struct sley_judge *judge, const sl
 {
     SAY("Modelled times, in microseconds:\n");
     for (int64_t algorithm = 1; sley_method_of(algorithm); algorithm++) {
+        if (!sley_method_of(algorithm)->across != (query->hosts == 1))
+            continue;
         SAY("  %-20s", sley_algorithm_name((sley_algorithm)algorithm));
         if (!sley_algorithm_serves(algorithm, query)) {
             SAY("%12s  cannot serve this call\n", "-");
@@ -128,7 +165,10 @@ static void say_decision(struct page page, const struct sley_judge *judge, const
         SAY("; %s was asked for, and cannot serve this call",
             sley_algorithm_name((sley_algorithm)decision->passed_over));
     SAY("\n");
-    say_model(page, judge, query);
+    if (query->hosts > 1)
+        say_network(page, judge);
+    else
+        say_model(page, judge, query);
     say_times(page, judge, query, &decision->choice);
 }
 

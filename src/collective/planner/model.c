@@ -1,6 +1,6 @@
 #include "collective/planner/model.h"
 
-#include "onesided/exchange.h"
+#include "collective/across/across.h"
 
 #include <math.h>
 
@@ -62,10 +62,30 @@ static int64_t chunk_for(const struct sley_model *model, const struct sley_metho
     return sley_min(most, 1024 * sley_max(kib, LEAST_CHUNK_KIB * choice->channels));
 }
 
+static int widening_of(const sley_query *query)
+{
+    return sley_widening((sley_op)query->op, (sley_dtype)query->dtype);
+}
+
+static void complete_across(const struct sley_model *model, sley_choice *choice,
+                            const sley_query *query)
+{
+    const struct sley_across_method *method = sley_method_of(choice->algorithm)->across;
+    int64_t wanted =
+        choice->chunk_bytes ? choice->chunk_bytes : sley_network_chunk(&model->network);
+    choice->protocol = SLEY_PROTOCOL_CACHED;
+    choice->channels = 1;
+    choice->chunk_bytes = sley_min(wanted, method->room(model->ranks, widening_of(query)));
+}
+
 void sley_model_complete(const struct sley_model *model, sley_choice *choice,
                          const sley_query *query)
 {
     const struct sley_method *method = sley_method_of(choice->algorithm);
+    if (method->across) {
+        complete_across(model, choice, query);
+        return;
+    }
     choice->protocol = protocol_for(model, method, choice->protocol, query);
     if (choice->channels == 0 && !model->crowded)
         choice->channels = sley_query_bytes(query) / BYTES_A_CHANNEL;
@@ -79,6 +99,10 @@ double sley_model_time(const struct sley_model *model, const sley_choice *choice
     const struct sley_method *method = sley_method_of(choice->algorithm);
     const int64_t *figures = model->figures;
     int64_t bytes = sley_query_bytes(query);
+    if (method->across)
+        return method->across->time(
+            &model->network,
+            &(struct sley_traffic){(double)bytes, (double)choice->chunk_bytes, widening_of(query)});
     struct sley_load load = {.ranks = model->ranks,
                              .chunks = sley_max(sley_div_up(bytes, choice->chunk_bytes), 1),
                              .widening = sley_method_widening(method, (sley_dtype)query->dtype),

@@ -5,6 +5,7 @@
 
 #include "collective/allreduce/method.h"
 #include "collective/planner/caches.h"
+#include "collective/planner/network.h"
 
 struct sley_model {
     int ranks;
@@ -14,6 +15,7 @@ struct sley_model {
     int64_t staging_bytes; /* of a partial slot */
     struct sley_caches caches;
     int64_t figures[SLEY_FIGURES];
+    struct sley_network network; /* across hosts, only this and the ranks and staging count */
 };
 
 /* Set the caches, and the figures that are usual for them where the profile has none. */
@@ -36,7 +38,7 @@ static inline int64_t sley_query_bytes(const sley_query *query)
 /* Messages that fit a cache line are planned for the usual caches, so they never wait for hwloc. */
 static inline bool sley_model_needs_caches(const sley_query *query)
 {
-    return query->ranks > 1 && sley_query_bytes(query) > SLEY_LINE;
+    return query->ranks > 1 && query->hosts == 1 && sley_query_bytes(query) > SLEY_LINE;
 }
 
 #endif

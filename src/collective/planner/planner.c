@@ -28,6 +28,25 @@ static void planner_destroy(struct sley_part *part)
     sley_judge_close(&((struct planner *)part)->judge);
 }
 
+static struct sley_model model_of(const sley_comm *comm)
+{
+    struct sley_model model = {.ranks = comm->size,
+                               .threads = 1,
+                               .cpus = comm->size,
+                               .staging_bytes = comm->control->buffers[SLEY_BUFFER_STAGING]};
+    if (comm->hosts->count > 1) {
+        struct sley_subtrees subtrees;
+        sley_subtrees_find(&subtrees, comm->hosts);
+        model.network = sley_network_of(comm->hosts, &subtrees, &comm->control->tuning.profile);
+        return model;
+    }
+    cpu_set_t cpus = sley_comm_all_cpus(comm);
+    model.threads = comm->control->most_threads;
+    model.cpus = (int)sley_min(CPU_COUNT(&cpus), sley_comm_member(comm, 0)->cpus.quota);
+    model.crowded = comm->control->crowded;
+    return model;
+}
+
 static sley_status planner_create(struct sley_part **part, sley_comm *comm)
 {
     struct sley_judge judge = {0};
@@ -41,13 +60,7 @@ static sley_status planner_create(struct sley_part **part, sley_comm *comm)
         return SLEY_ENOMEM;
     }
     planner->judge = judge;
-    cpu_set_t cpus = sley_comm_all_cpus(comm);
-    planner->judge.model = (struct sley_model){
-        .ranks = comm->size,
-        .threads = comm->control->most_threads,
-        .cpus = (int)sley_min(CPU_COUNT(&cpus), sley_comm_member(comm, 0)->cpus.quota),
-        .crowded = comm->control->crowded,
-        .staging_bytes = comm->control->buffers[SLEY_BUFFER_STAGING]};
+    planner->judge.model = model_of(comm);
     planner->part.destroy = planner_destroy;
     *part = &planner->part;
     return SLEY_OK;
@@ -66,8 +79,8 @@ static __attribute__((noinline)) sley_status plan_afresh(sley_comm *comm, struct
                                                          struct memo *memo, struct memo call)
 {
     struct sley_model *model = &planner->judge.model;
-    sley_query query = {sizeof query,        model->ranks, model->threads,
-                        (int64_t)call.count, call.dtype,   call.op};
+    sley_query query = {sizeof query, model->ranks, model->threads,    (int64_t)call.count,
+                        call.dtype,   call.op,      comm->hosts->count};
     sley_model_fit(model,
                    sley_model_needs_caches(&query) ? sley_caches_agree(comm) : SLEY_USUAL_CACHES,
                    &comm->control->tuning.profile);

@@ -109,10 +109,11 @@ static void print_settings(void)
     }
 }
 
-static sley_status print_plan(int64_t ranks, int64_t bytes, sley_dtype dtype)
+static sley_status print_plan(int64_t ranks, int64_t hosts, int64_t bytes, sley_dtype dtype)
 {
     int64_t count = bytes / (int64_t)sley_dtype_size(dtype);
-    sley_query query = {.size = sizeof query, .ranks = ranks, .count = count, .dtype = dtype};
+    sley_query query = {
+        .size = sizeof query, .ranks = ranks, .count = count, .dtype = dtype, .hosts = hosts};
     sley_choice choice = {.size = sizeof choice};
     char reasons[8192];
     sley_status st = sley_planner_explain(&choice, reasons, sizeof reasons, &query);
@@ -127,22 +128,27 @@ static int info_main(char **words)
     int64_t ranks = -1;
     const char *size = NULL;
     int dtype = 0;
+    int64_t hosts = 0;
     const struct flag flags[] = {
         cli_ranks_flag(&ranks, "Also show the CPUs that N ranks would be bound to"),
         {"--allreduce", "SIZE", "Instead, explain the plan for this size on N ranks (default 2)",
          .text = &size},
         cli_dtype_flag(&dtype, "The type of that allreduce (default fp32)"),
+        {"--hosts", "H", "The hosts that its ranks are spread over (default 1)", .number = &hosts,
+         .low = 1, .high = SLEY_MAX_RANKS},
         {0},
     };
-    const struct syntax syntax = {"[-n N] [--allreduce SIZE [--dtype TYPE]]",
+    const struct syntax syntax = {"[-n N] [--allreduce SIZE [--dtype TYPE] [--hosts H]]",
                                   "Print the CPU, its topology, the kernels and all settings.",
                                   .flags = flags};
     cli_parse(&syntax, words);
+    if (size && ranks < 0)
+        ranks = hosts > 2 ? hosts : 2;
     if (size)
-        return cli_exit_status(print_plan(ranks < 0 ? 2 : ranks, cli_bytes("--allreduce", size),
-                                          cli_dtype(dtype, SLEY_F32)));
-    if (dtype)
-        cli_misuse("--dtype goes with --allreduce");
+        return cli_exit_status(
+            print_plan(ranks, hosts, cli_bytes("--allreduce", size), cli_dtype(dtype, SLEY_F32)));
+    if (dtype || hosts)
+        cli_misuse("%s goes with --allreduce", dtype ? "--dtype" : "--hosts");
 
     printf(LABEL "%s\n", "Sley", sley_version());
     struct topology topology = {0};

@@ -1,0 +1,204 @@
+/* Recursive doubling on the pairwise tree. The lowest rank of each subtree that lies in one host
+ * adds it up. These leaders climb the tree, swapping halves at each node, so all reach the result.
+ *
+ * A slot is a row of cells that each hold a partial result: the input, the result, and for each
+ * depth the values of our half and of the other. */
+#include "collective/across/across.h"
+
+#include <string.h>
+
+enum {
+    INPUT,
+    RESULT,
+    HALVES
+};
+
+struct job {
+    const struct sley_flow *flow;
+    const sley_comm *comm;
+    const struct sley_ladder *ladder;
+    int leader, ranks; /* of this rank's subtree */
+    int widening;
+    int64_t bytes, chunk, cell;
+    struct sley_extent kept; /* of the result, by this rank */
+    bool lends_input;        /* it goes from the caller's buffer */
+};
+
+static int cells_of(int ranks)
+{
+    return HALVES + 2 * sley_tree_depth(ranks);
+}
+
+int64_t sley_doubling_room(int ranks, int widening)
+{
+    return sley_relay_capacity(ranks) / cells_of(ranks) / widening / SLEY_LINE * SLEY_LINE;
+}
+
+static int64_t half_offset(const struct job *job, const struct sley_rung *rung, bool ours)
+{
+    return (HALVES + 2 * rung->depth + ours) * job->cell;
+}
+
+static char *own_cell(const struct job *job, const struct sley_round *round, int cell)
+{
+    return sley_round_at(round, job->comm->rank, cell * job->cell);
+}
+
+static struct sley_extent chunk_of(const struct job *job, const struct sley_round *round)
+{
+    return sley_extent_part((struct sley_extent){0, job->bytes}, job->chunk, round->index);
+}
+
+static const char *input_of(const struct job *job, const struct sley_round *round)
+{
+    return (const char *)job->flow->src + chunk_of(job, round).offset;
+}
+
+static char *half_at(const struct job *job, const struct sley_round *round,
+                     const struct sley_rung *rung, bool ours)
+{
+    return sley_round_at(round, job->comm->rank, half_offset(job, rung, ours));
+}
+
+static struct sley_term half_of(const struct job *job, const struct sley_round *round,
+                                const struct sley_rung *rung, bool ours)
+{
+    bool right = rung->right == ours;
+    struct sley_term term = {half_at(job, round, rung, ours), right ? rung->middle : rung->first,
+                             right ? rung->end - rung->middle : rung->middle - rung->first};
+    if (ours && term.ranks == 1 && job->lends_input)
+        term.data = input_of(job, round);
+    return term;
+}
+
+static int64_t bytes_of(const struct job *job, const struct sley_round *round,
+                        struct sley_term term)
+{
+    return chunk_of(job, round).bytes * (term.ranks > 1 ? job->widening : 1);
+}
+
+static sley_status give(const struct job *job, const struct sley_round *round,
+                        const struct sley_rung *rung)
+{
+    struct sley_term ours = half_of(job, round, rung, true);
+    return sley_rung_give(
+        round, rung,
+        (struct sley_parcel){ours.data, half_offset(job, rung, false), bytes_of(job, round, ours)});
+}
+
+static sley_status add_subtree(const struct job *job, struct sley_round *round, void *sum)
+{
+    struct sley_term terms[SLEY_MAX_RANKS];
+    terms[0] = (struct sley_term){input_of(job, round), job->leader, 1};
+    for (int i = 1; i < job->ranks; i++) {
+        int peer = job->leader + i;
+        sley_status st = sley_round_await(round, peer, peer, SLEY_FLAG_OFFERED);
+        if (st != SLEY_OK)
+            return st;
+        terms[i] = (struct sley_term){sley_round_at(round, peer, INPUT * job->cell), peer, 1};
+    }
+    sley_across_join(job->comm, job->flow, sum, NULL, terms, job->ranks,
+                     chunk_of(job, round).bytes);
+    return SLEY_OK;
+}
+
+static sley_status set_out(const void *arg, struct sley_round *round)
+{
+    const struct job *job = arg;
+    if (job->comm->rank != job->leader) {
+        if (job->bytes > 0)
+            memcpy(own_cell(job, round, INPUT), input_of(job, round), chunk_of(job, round).bytes);
+        return sley_round_raise(round, SLEY_FLAG_OFFERED);
+    }
+    const struct sley_rung *first = job->ladder->rungs;
+    sley_status st =
+        job->lends_input ? SLEY_OK : add_subtree(job, round, half_at(job, round, first, true));
+    return st == SLEY_OK ? give(job, round, first) : st;
+}
+
+static void keep(const struct job *job, const struct sley_round *round, const char *result)
+{
+    struct sley_extent chunk = chunk_of(job, round);
+    int64_t begin = sley_max(chunk.offset, job->kept.offset);
+    int64_t end = sley_min(chunk.offset + chunk.bytes, job->kept.offset + job->kept.bytes);
+    if (begin < end)
+        memcpy((char *)job->flow->dst + (begin - job->kept.offset), result + (begin - chunk.offset),
+               end - begin);
+}
+
+static sley_status join_halves(const struct job *job, struct sley_round *round,
+                               const struct sley_rung *rung, void *dst, void *copy)
+{
+    struct sley_term halves[2];
+    halves[rung->right] = half_of(job, round, rung, true);
+    halves[!rung->right] = half_of(job, round, rung, false);
+    sley_status st = sley_rung_take(round, rung, half_offset(job, rung, false),
+                                    bytes_of(job, round, halves[!rung->right]));
+    if (st == SLEY_OK)
+        sley_across_join(job->comm, job->flow, dst, copy, halves, 2, chunk_of(job, round).bytes);
+    return st;
+}
+
+static sley_status climb(const struct job *job, struct sley_round *round)
+{
+    const struct sley_rung *top = &job->ladder->rungs[job->ladder->count - 1];
+    sley_status st = SLEY_OK;
+    for (const struct sley_rung *rung = job->ladder->rungs; st == SLEY_OK && rung < top; rung++) {
+        st = join_halves(job, round, rung, half_at(job, round, rung + 1, true), NULL);
+        if (st == SLEY_OK)
+            st = give(job, round, rung + 1);
+    }
+    if (st != SLEY_OK)
+        return st;
+    char *result = own_cell(job, round, RESULT);
+    bool keeps_all = job->kept.bytes == job->bytes;
+    if (keeps_all)
+        st = join_halves(job, round, top, (char *)job->flow->dst + chunk_of(job, round).offset,
+                         job->ranks > 1 ? result : NULL);
+    else
+        st = join_halves(job, round, top, result, NULL);
+    if (st == SLEY_OK && job->ranks > 1)
+        st = sley_round_raise(round, SLEY_FLAG_SHARED);
+    if (st == SLEY_OK && !keeps_all)
+        keep(job, round, result);
+    return st;
+}
+
+static sley_status arrive(const void *arg, struct sley_round *round)
+{
+    const struct job *job = arg;
+    if (job->comm->rank == job->leader)
+        return climb(job, round);
+    sley_status st = sley_round_await(round, job->leader, job->leader, SLEY_FLAG_SHARED);
+    if (st == SLEY_OK)
+        keep(job, round, sley_round_at(round, job->leader, RESULT * job->cell));
+    return st;
+}
+
+sley_status sley_across_doubling(const struct sley_call *call, const struct sley_flow *flow,
+                                 int64_t chunk)
+{
+    sley_comm *comm = call->comm;
+    struct sley_relay *relay = NULL;
+    sley_status st = sley_relay_get(comm, &relay);
+    if (st != SLEY_OK)
+        return st;
+    struct job job = {.flow = flow,
+                      .comm = comm,
+                      .ladder = &relay->subtree_ladder,
+                      .leader = relay->subtrees.first[relay->subtrees.of[comm->rank]],
+                      .widening = sley_widening(flow->request.stamp.op, flow->request.stamp.dtype),
+                      .bytes = flow->longest * (flow->spreads ? comm->size : 1),
+                      .kept = {flow->spreads ? comm->rank * flow->longest : 0,
+                               sley_block(&flow->in, comm->rank).bytes}};
+    job.ranks = sley_subtree_at(&relay->subtrees, job.leader);
+    job.chunk = sley_min(sley_round_up(sley_max(sley_min(chunk, job.bytes), 1), SLEY_LINE),
+                         sley_doubling_room(comm->size, job.widening));
+    job.cell = job.chunk * job.widening;
+    /* In place, the result would overwrite an input that the network may not have taken yet. */
+    job.lends_input = job.ranks == 1 && (const char *)flow->src + job.kept.offset != flow->dst;
+    struct sley_relay_plan plan = {.rounds = sley_max(sley_div_up(job.bytes, job.chunk), 1),
+                                   .bytes = cells_of(comm->size) * job.cell,
+                                   .stages = {set_out, arrive}};
+    return sley_relay_run(relay, call, &plan, &job);
+}
