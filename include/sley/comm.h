@@ -128,6 +128,18 @@ SLEY_API sley_status sley_comm_wait(sley_comm *comm, int64_t timeout_us);
  * included. It is positive, or SLEY_TIMEOUT_NEVER. Peers take no part; any thread may call this. */
 SLEY_API sley_status sley_comm_set_timeout(sley_comm *comm, int64_t timeout_us);
 
+/* Take no part in the next collective, as if it had been refused for a bad argument: peers that
+ * make the call get SLEY_EPEER with `reason`. For a front end that has checks of its own. */
+SLEY_API sley_status sley_comm_refuse(sley_comm *comm, const char *reason, sley_stream *stream);
+
+/* Returns true to abort any start-up that the thread is in. To end other waits, it may call
+ * sley_comm_abort(); it may use no handle that the waiting call uses in any other way. */
+typedef bool sley_wait_hook(void *arg);
+
+/* Have this thread call `hook` whenever it wakes in a wait, which is then at least 30 times a
+ * second. This is how a program answers Ctrl-C. Null removes it. */
+SLEY_API void sley_set_wait_hook(sley_wait_hook *hook, void *arg);
+
 /* `cancelled` is true if earlier work on the stream has failed; see <sley/stream.h>. */
 typedef sley_status sley_comm_fn(sley_comm *comm, void *arg, bool cancelled);
 

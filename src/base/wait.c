@@ -28,6 +28,19 @@
 #define FIRST_SLEEP_NS 1000000
 #define LAST_SLEEP_NS 32000000
 
+static _Thread_local void (*on_waking)(void);
+
+void sley_wait_on_waking(void (*fn)(void))
+{
+    on_waking = fn;
+}
+
+void sley_wait_woke(void)
+{
+    if (on_waking)
+        on_waking();
+}
+
 int64_t sley_now_ns(void)
 {
     struct timespec now;
@@ -108,7 +121,7 @@ static void sleep_on(struct sley_bell *bell, uint32_t rings, int64_t ns)
 /* `due` is when the waiter expected to be here. */
 static sley_status sleep_until_ready(struct sley_wait *wait, struct sley_bell *bell, int64_t due)
 {
-    bool polls = wait->poll || !wait->bell;
+    bool polls = wait->poll || !wait->bell || on_waking;
     for (int64_t slice = FIRST_SLEEP_NS;; slice = sley_min(2 * slice, LAST_SLEEP_NS)) {
         /* Read before the condition: a ring after this makes the futex return at once. */
         uint32_t rings = atomic_load(&bell->rings);
@@ -127,6 +140,7 @@ static sley_status sleep_until_ready(struct sley_wait *wait, struct sley_bell *b
             return wait->ready(wait->arg) ? SLEY_OK : st;
         due = now + (polls ? sley_min(slice, left) : left);
         sleep_on(bell, rings, due - now);
+        sley_wait_woke();
     }
 }
 

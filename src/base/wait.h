@@ -39,6 +39,13 @@ struct sley_wait {
  * what was awaited, writes the message for a timeout. */
 sley_status sley_wait(struct sley_wait *wait);
 
+/* Have this thread call `fn`, if not null, after each sleep in a wait, and keep its sleeps short.
+ */
+void sley_wait_on_waking(void (*fn)(void));
+
+/* Call that function now: for a thread that has slept on sockets instead. */
+void sley_wait_woke(void);
+
 /* Wake the bell's sleepers, whether or not there are any. */
 void sley_bell_wake(struct sley_bell *bell);
 

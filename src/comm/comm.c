@@ -93,6 +93,7 @@ sley_status sley_comm_create(sley_comm **out, const struct sley_config *config, 
     comm->resources = resources;
     comm->order = &resources->order;
     sley_handles_lock();
+    comm->maker = pthread_self();
     comm->shares_with = config->share ? config->parent : NULL;
     sley_handles_unlock();
     *out = comm;

@@ -74,6 +74,7 @@ struct sley_comm {
     struct sley_order *order;         /* in `resources` */
     struct sley_segment *segment;
     struct sley_resources *resources;
+    pthread_t maker;
     uint64_t serial; /* tells it from every other handle that has had its address */
 
     _Atomic(struct sley_part *) parts[SLEY_PART_COUNT];

@@ -103,6 +103,7 @@ static const struct {
     [SLEY_CALL_GMM_REDUCE_SCATTER] = {"gmm_reduce_scatter", 0},
     [SLEY_CALL_ALLGATHER_MATMUL] = {"allgather_matmul", 0},
     [SLEY_CALL_ALLREDUCE_NORM] = {"allreduce_norm", 0},
+    [SLEY_CALL_UNNAMED] = {"a collective", 0},
 };
 
 static void describe_elements(char *text, size_t size, const struct sley_stamp *stamp)
@@ -162,7 +163,8 @@ void sley_flight_describe(char *text, size_t size, const struct sley_flight *fli
                           uint64_t number)
 {
     struct sley_stamp stamp;
-    if (!sley_flight_read(flight, number, &stamp) || stamp.kind >= SLEY_COUNT(kinds))
+    if (!sley_flight_read(flight, number, &stamp) || stamp.kind >= SLEY_COUNT(kinds) ||
+        !kinds[stamp.kind].name)
         stamp = (struct sley_stamp){0};
     sley_append(text, size, "%s", kinds[stamp.kind].name);
     if (stamp.refused)

@@ -46,6 +46,34 @@ void sley_comm_abort(sley_comm *comm)
     sley_error_raise(&callers);
 }
 
+static _Thread_local struct {
+    sley_wait_hook *fn;
+    void *arg;
+} hook;
+
+static void call_hook(void)
+{
+    struct sley_error callers = *sley_error_last();
+    bool gives_up = hook.fn(hook.arg);
+    sley_error_raise(&callers);
+    if (!gives_up)
+        return;
+    sley_handles_lock();
+    for (sley_comm *comm = NULL; (comm = sley_comm_next(comm));) {
+        if (atomic_load(&comm->phase) == SLEY_PHASE_STARTING &&
+            pthread_equal(comm->maker, pthread_self()))
+            atomic_store(&comm->aborted, true);
+    }
+    sley_handles_unlock();
+}
+
+void sley_set_wait_hook(sley_wait_hook *fn, void *arg)
+{
+    hook.fn = fn;
+    hook.arg = arg;
+    sley_wait_on_waking(fn ? call_hook : NULL);
+}
+
 static sley_status look_for_deaths(const sley_comm *comm)
 {
     for (int r = 0; r < comm->size; r++) {

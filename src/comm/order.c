@@ -156,6 +156,18 @@ sley_status sley_order_refuse(sley_comm *comm, sley_stream *stream, enum sley_ca
     return sley_error_raise(&error);
 }
 
+sley_status sley_comm_refuse(sley_comm *comm, const char *reason, sley_stream *stream)
+{
+    sley_status st = sley_comm_check(comm);
+    if (st != SLEY_OK)
+        return st;
+    if (!reason)
+        return sley_fail_null("reason");
+    struct refusal refusal = {.kind = SLEY_CALL_UNNAMED};
+    sley_append(refusal.reason, sizeof refusal.reason, "%s", reason);
+    return sley_order_submit(comm, stream, run_refusal, &refusal, sizeof refusal);
+}
+
 struct callback {
     sley_comm_fn *fn;
     void *arg;

@@ -304,6 +304,7 @@ sley_status sley_rendezvous_serve(int listener, const struct sley_usher *usher)
             st = attend_all(&hall);
         if (st == SLEY_OK)
             st = let_in(&hall, listener);
+        sley_wait_woke();
     }
     sley_socket_close(listener);
     for (int i = 0; i < hall.count; i++)
