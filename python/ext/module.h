@@ -1,0 +1,9 @@
+/* The tables of functions that make up sley._core. python/sley/_core.pyi has their signatures. */
+#ifndef PYTHON_MODULE_H
+#define PYTHON_MODULE_H
+
+#include <Python.h>
+
+extern PyMethodDef collective_functions[], comm_functions[], stream_functions[];
+
+#endif

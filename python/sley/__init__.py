@@ -1,0 +1,54 @@
+"""Run one model on many ranks: collectives, one-sided windows, and matmuls fused with them.
+
+Calls take NumPy arrays and DLPack tensors without a copy, and release the GIL. Ctrl-C during a wait
+aborts the communicator that was waited on. `sley.torch` has layers for PyTorch.
+"""
+
+from sley import _core
+from sley._comm import Communicator, Info, Peer, unique_id
+from sley._errors import (
+    AbortedError,
+    Error,
+    InvalidArgumentError,
+    MismatchError,
+    OutOfMemoryError,
+    PeerError,
+    SystemCallError,
+    TimedOutError,
+    UnsupportedError,
+)
+from sley._info import kernel, settings, usable_cpus
+from sley._stream import Event, Stream, group
+from sley._types import Array, DType, Op, Options
+
+# Tracebacks, and pickles, should name the classes as users know them.
+for _kind in (Error, *Error.__subclasses__()):
+    _kind.__module__ = __name__
+
+__version__ = _core.version()
+
+__all__ = [
+    "AbortedError",
+    "Array",
+    "Communicator",
+    "DType",
+    "Error",
+    "Event",
+    "Info",
+    "InvalidArgumentError",
+    "MismatchError",
+    "Op",
+    "Options",
+    "OutOfMemoryError",
+    "Peer",
+    "PeerError",
+    "Stream",
+    "SystemCallError",
+    "TimedOutError",
+    "UnsupportedError",
+    "group",
+    "kernel",
+    "settings",
+    "unique_id",
+    "usable_cpus",
+]

@@ -1,0 +1,118 @@
+"""Communicators."""
+
+import math
+from typing import Literal, NamedTuple, Self, Unpack
+
+from sley import _core
+from sley._collectives import Collectives
+from sley._types import Options
+
+PeerState = Literal["alive", "left", "dead"]
+_PEER_STATES: tuple[PeerState, ...] = ("alive", "left", "dead")
+
+
+class Info(NamedTuple):
+    name: str
+    hash: int
+    """The same on every rank."""
+    hosts: int
+    operations: int
+    """The collectives that this rank has entered or refused."""
+    timeout: float
+    shared_bytes: int
+    private_bytes: int
+
+
+class Peer(NamedTuple):
+    hostname: str
+    pid: int
+    state: PeerState
+    host: int
+    local_rank: int
+    transport: str
+    """How this rank reaches it."""
+    parent_rank: int | None
+    """Its rank in the communicator that this one was made from."""
+
+
+def unique_id() -> bytes:
+    """The name of a communicator that does not exist yet. Copy it to every rank by any means."""
+    return _core.unique_id()
+
+
+class Communicator(Collectives):
+    """One rank of a fixed set, each a process or a thread. One thread at a time may call on it.
+
+    Failure is a state: once a peer has died, a deadline has passed or calls have disagreed, every
+    rank's current and later collectives raise that first error. Closing waits for no peer.
+    """
+
+    rank: int
+    size: int
+    threads: int
+
+    def __init__(self, id: bytes, rank: int, size: int, **options: Unpack[Options]) -> None:
+        """Join the communicator `id`, and wait until all its ranks have."""
+        self._take(_core.comm_init(id, rank, size, options))
+
+    def _take(self, handle: _core.Handle) -> None:
+        self.handle = handle
+        self.rank, self.size, self.threads = _core.comm_place(handle)
+
+    @classmethod
+    def _around(cls, handle: _core.Handle) -> Self:
+        comm = cls.__new__(cls)
+        comm._take(handle)
+        return comm
+
+    @classmethod
+    def from_env(cls, **options: Unpack[Options]) -> Self:
+        """Join the job of `sley run`, torchrun, mpirun or srun; with none, be rank 0 of 1."""
+        return cls._around(_core.comm_init_env(options))
+
+    @classmethod
+    def for_threads(cls, size: int, **options: Unpack[Options]) -> list[Self]:
+        """All the ranks at once, for the threads of this process."""
+        return [cls._around(handle) for handle in _core.comm_init_all(size, options)]
+
+    def split(self, color: int | None, key: int = 0, **options: Unpack[Options]) -> Self | None:
+        """A collective: the ranks of the same `color`, in order of `key`. None gives None."""
+        handle = _core.comm_split(self.handle, color, key, options)
+        return None if handle is None else self._around(handle)
+
+    def duplicate(self, **options: Unpack[Options]) -> Self:
+        """A collective: the same ranks, with an order of operations and a fate of their own."""
+        return self._around(_core.comm_duplicate(self.handle, options))
+
+    def finalize(self) -> None:
+        """An optional last collective, which tells that all ranks ended all the others well."""
+        _core.comm_finalize(self.handle)
+
+    def abort(self) -> None:
+        """End every wait on every rank with `AbortedError`. Any thread may call this."""
+        self.handle.abort()
+
+    def check(self) -> None:
+        """Raise the communicator's failure, if it has one. Any thread may call this."""
+        _core.comm_status(self.handle)
+
+    def bind(self) -> None:
+        """Confine this thread, and the threads that it starts later, to the rank's CPUs."""
+        _core.comm_bind(self.handle)
+
+    def info(self) -> Info:
+        name, hash, hosts, operations, timeout_us, shared, private = _core.comm_info(self.handle)
+        timeout = timeout_us / 1e6 if timeout_us > 0 else math.inf
+        return Info(_text(name), hash, hosts, operations, timeout, shared, private)
+
+    def peer(self, rank: int) -> Peer:
+        name, pid, state, host, local_rank, transport, parent = _core.comm_peer(self.handle, rank)
+        parent_rank = parent if parent >= 0 else None
+        return Peer(_text(name), pid, _PEER_STATES[state], host, local_rank, transport, parent_rank)
+
+    def __repr__(self) -> str:
+        return f"<sley.Communicator: rank {self.rank} of {self.size}>"
+
+
+def _text(raw: bytes) -> str:
+    return raw.decode(errors="replace")
