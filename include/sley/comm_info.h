@@ -13,7 +13,7 @@ SLEY_API int sley_comm_local_rank_of(const sley_comm *comm, int rank);
 SLEY_API int sley_comm_local_size(const sley_comm *comm, int host);
 SLEY_API int sley_comm_rank_at(const sley_comm *comm, int host, int local_rank);
 
-/* What `rank` was in the communicator that this one was split from; -1 if there was none. */
+/* What `rank` was in the communicator that this one was made from; -1 if it was in none. */
 SLEY_API int sley_comm_parent_rank_of(const sley_comm *comm, int rank);
 
 typedef struct sley_comm_info {

@@ -3,7 +3,7 @@
  * Both make a successor with fresh memory, and leave the parent's handle for the caller to destroy,
  * before or after the child's. Windows and plans are not carried over. Both block, first wait for
  * the rank's queued operations, and end early if another thread calls sley_comm_abort() on the
- * parent. `options` are the child's, as in a split. Errors name ranks of the parent. */
+ * parent. `options` are the child's, as in a split. */
 #ifndef SLEY_RECOVERY_H
 #define SLEY_RECOVERY_H
 
@@ -39,6 +39,7 @@ typedef struct sley_shrink_options {
 /* Make a communicator of the ranks that are left, numbered in their old order. The parent may have
  * failed or been aborted. If it has not, it fails now, which brings its other ranks out of their
  * calls. `shrink` may be null. A communicator has one successor: to lose more ranks, shrink that.
+ * Errors name ranks of the parent.
  *
  * SLEY_EABORTED   the job has gone on without this rank, or the call was aborted.
  * SLEY_EPEER      too few are left to agree, and the caller may name the members instead; or a
@@ -59,8 +60,8 @@ SLEY_API sley_status sley_comm_shrink(sley_comm **child, sley_comm *parent,
  * newcomer those in the launcher's environment.
  *
  * A collective of `parent`, which must not have failed. If a newcomer dies or does not come, the
- * call fails on all ranks and the parent is unharmed. After success the child is the job: the
- * parent still takes operations, but has had its successor. */
+ * call fails on all ranks, naming the new rank, and the parent is unharmed. After success the child
+ * is the job: the parent still takes operations, but has had its successor. */
 SLEY_API sley_status sley_comm_grow(sley_comm **child, sley_comm *parent, const sley_unique_id *id,
                                     int rank, int size, const sley_comm_options *options);
 

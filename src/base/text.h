@@ -21,6 +21,19 @@ static inline bool sley_rankset_has(const struct sley_rankset *set, int rank)
 /* The first member at or after `from`, or -1. */
 int sley_rankset_next(const struct sley_rankset *set, int from);
 
+int sley_rankset_count(const struct sley_rankset *set);
+uint64_t sley_rankset_hash(const struct sley_rankset *set);
+
+/* Whether `set` has every rank of `other`. */
+bool sley_rankset_covers(const struct sley_rankset *set, const struct sley_rankset *other);
+
+void sley_rankset_join(struct sley_rankset *set, const struct sley_rankset *other);
+void sley_rankset_subtract(struct sley_rankset *set, const struct sley_rankset *other);
+
+/* Read a caller's list, an argument called `name`, of distinct ranks below `size`. */
+sley_status sley_rankset_read(struct sley_rankset *set, const int *ranks, int count, int size,
+                              const char *name);
+
 /* Append to the string in `text`, which holds `size` bytes. What does not fit is cut. */
 void sley_append(char *text, size_t size, const char *format, ...)
     __attribute__((format(printf, 3, 4)));

@@ -42,14 +42,9 @@ static sley_status read_members(struct sley_rankset *list, const sley_comm *comm
         return sley_fail_null("members");
     if (count < 1 || count > comm->size)
         return sley_fail(SLEY_EINVAL, "count is %d; it must be from 1 to %d", count, comm->size);
-    for (int i = 0; i < count; i++) {
-        if (members[i] < 0 || members[i] >= comm->size)
-            return sley_fail(SLEY_EINVAL, "members[%d] is %d; ranks are from 0 to %d", i,
-                             members[i], comm->size - 1);
-        if (sley_rankset_has(list, members[i]))
-            return sley_fail(SLEY_EINVAL, "members has rank %d twice", members[i]);
-        sley_rankset_add(list, members[i]);
-    }
+    sley_status st = sley_rankset_read(list, members, count, comm->size, "members");
+    if (st != SLEY_OK)
+        return st;
     if (!sley_rankset_has(list, comm->rank))
         return sley_fail(SLEY_EINVAL, "members leaves out the caller, rank %d", comm->rank);
     return SLEY_OK;

@@ -3,3 +3,4 @@ sley_objects(sley_comm
   ballot.c bind.c buffers.c control.c cpu_shares.c hosts.c life.c
   add.c blame.c call.c flight.c group.c group_run.c meeting.c order.c
   profile.c team.c tuning.c)
+add_subdirectory(recovery)

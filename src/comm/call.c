@@ -46,6 +46,20 @@ sley_status sley_call_end(const struct sley_call *call, sley_status st)
     return SLEY_OK;
 }
 
+sley_status sley_call_watch(const struct sley_call *call, int *next_probe)
+{
+    sley_comm *comm = call->comm;
+    /* Peers that wait for this rank must not blame it. */
+    atomic_store(&sley_comm_member(comm, comm->rank)->flight.polled_ns, sley_now_ns());
+    sley_status st = sley_control_status(comm->control);
+    for (int i = 0; st == SLEY_OK && i < sley_min(comm->size, SLEY_MEMBERS_PER_POLL); i++) {
+        *next_probe = (*next_probe + 1) % comm->size;
+        if (sley_blame_peer(call, *next_probe) != SLEY_OK)
+            st = sley_control_fail(comm->control, comm->rank);
+    }
+    return st;
+}
+
 struct awaited {
     const struct sley_call *call;
     int peer;
@@ -72,15 +86,12 @@ static sley_status look_around(void *arg)
         return st;
     struct sley_flight *flight = &sley_comm_member(comm, comm->rank)->flight;
     atomic_store(&flight->awaited, awaited->peer);
-    atomic_store(&flight->polled_ns, sley_now_ns());
     if (call->timeout_us == SLEY_TIMEOUT_NEVER)
         atomic_store(&flight->endless, call->number);
 
-    st = sley_blame_peer(call, awaited->peer);
-    for (int i = 0; st == SLEY_OK && i < sley_min(comm->size, SLEY_MEMBERS_PER_POLL); i++)
-        st = sley_blame_peer(call, awaited->next_probe++ % comm->size);
-    awaited->next_probe %= comm->size;
-    return st == SLEY_OK ? st : sley_control_fail(comm->control, comm->rank);
+    return sley_blame_peer(call, awaited->peer) == SLEY_OK
+               ? sley_call_watch(call, &awaited->next_probe)
+               : sley_control_fail(comm->control, comm->rank);
 }
 
 sley_status sley_call_await(const struct sley_call *call, int peer, _Atomic uint64_t *flag,

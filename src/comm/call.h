@@ -37,6 +37,11 @@ void sley_call_skip(sley_comm *comm, enum sley_call_kind kind, const char *reaso
 sley_status sley_call_await(const struct sley_call *call, int peer, _Atomic uint64_t *flag,
                             uint32_t step, struct sley_bell *bell, int64_t *since_ns);
 
+/* The poll of a call that waits for something else than a flag: looks for the communicator's
+ * failure, and at the next few peers. `*next_probe` starts as any rank. Every failure is the
+ * communicator's. */
+sley_status sley_call_watch(const struct sley_call *call, int *next_probe);
+
 static inline uint64_t sley_call_flag(const struct sley_call *call, uint32_t step)
 {
     return (uint64_t)step << 32 | call->hash;

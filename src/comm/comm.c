@@ -92,6 +92,7 @@ sley_status sley_comm_create(sley_comm **out, const struct sley_config *config, 
     comm->family = config->family;
     comm->resources = resources;
     comm->order = &resources->order;
+    pthread_mutex_init(&comm->recovery.pages_lock, NULL);
     sley_handles_lock();
     comm->maker = pthread_self();
     comm->shares_with = config->share ? config->parent : NULL;

@@ -59,7 +59,7 @@ struct sley_background {
 struct sley_comm {
     struct sley_handle handle;
     _Atomic enum sley_phase phase; /* changed under sley_handles_lock() */
-    atomic_bool aborted;           /* by this rank */
+    atomic_uint aborted;           /* how often, by this rank */
     _Atomic int64_t timeout_us;    /* positive, or SLEY_TIMEOUT_NEVER */
 
     /* Fixed once it has started. */
@@ -80,6 +80,7 @@ struct sley_comm {
     _Atomic(struct sley_part *) parts[SLEY_PART_COUNT];
     struct sley_pool pool;
     struct sley_background background;
+    struct sley_recovery recovery;
     sley_comm *shares_with; /* its nearest forebear with the same resources; under the lock too */
     uint32_t ballots;       /* how many it has cast */
 };

@@ -11,6 +11,7 @@
 #include "comm/flight.h"
 #include "comm/hosts.h"
 #include "comm/meeting.h"
+#include "comm/recovery/ledger.h"
 #include "comm/tuning.h"
 #include "transport/job.h"
 
@@ -69,6 +70,7 @@ struct sley_member {
 
     struct sley_seat seat;
     struct sley_ballot_box ballots;
+    struct sley_ledger_pages ledger_pages;
 
     /* This rank's candidate for the communicator's failure. Claimed once, by one thread. */
     atomic_bool error_claimed;
@@ -105,6 +107,7 @@ struct sley_control {
 
     _Alignas(SLEY_APART) _Atomic uint32_t failed_by; /* 1 + the rank whose `error` it is, or 0 */
     _Alignas(SLEY_APART) _Atomic uint64_t verdicts;  /* how many the seats have published */
+    _Alignas(SLEY_APART) struct sley_ledger_head ledger;
     _Alignas(SLEY_APART) struct sley_tuning tuning;
     struct sley_member members[];
 };

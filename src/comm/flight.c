@@ -89,6 +89,7 @@ static const struct {
     [SLEY_CALL_WINDOW_DESTROY] = {"window_destroy", 0},
     [SLEY_CALL_SPLIT] = {"split", 0},
     [SLEY_CALL_DUPLICATE] = {"duplicate", 0},
+    [SLEY_CALL_GROW] = {"grow", 0},
     [SLEY_CALL_FINALIZE] = {"finalize", 0},
     [SLEY_CALL_REDUCE] = {"reduce", HAS_COUNT | HAS_OP | HAS_ROOT},
     [SLEY_CALL_BROADCAST] = {"broadcast", HAS_COUNT | HAS_ROOT},
@@ -146,6 +147,10 @@ static void describe_arguments(char *text, size_t size, const struct sley_stamp 
     case SLEY_CALL_ALLREDUCE_NORM:
         sley_append(text, size, "(rows %" PRIu64 ", N %" PRIu64 ", %s)", stamp->count,
                     stamp->detail, sley_dtype_name(stamp->dtype));
+        break;
+    case SLEY_CALL_GROW:
+        sley_append(text, size, "(to %" PRIu64 " ranks, hash of the id %08" PRIx32 ")",
+                    stamp->count, (uint32_t)stamp->detail);
         break;
     case SLEY_CALL_WINDOW_CREATE:
     case SLEY_CALL_WINDOW_DESTROY:

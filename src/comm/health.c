@@ -9,6 +9,7 @@ sley_status sley_comm_fail_aborted(sley_comm *comm)
     sley_fail(SLEY_EABORTED, "aborted the communicator");
     sley_status st = sley_comm_fail_here(comm);
     sley_bell_ring(&sley_comm_member(comm, comm->rank)->bell);
+    sley_bell_ring(&comm->control->ledger.bell);
     return st;
 }
 
@@ -38,7 +39,7 @@ void sley_comm_abort(sley_comm *comm)
     for (sley_comm *other = NULL; comm && (other = sley_comm_next(other));) {
         if (!descends_from(other, comm))
             continue;
-        atomic_store(&other->aborted, true);
+        atomic_fetch_add(&other->aborted, 1);
         if (sley_comm_has_started(other))
             sley_comm_fail_aborted(other);
     }
