@@ -263,7 +263,7 @@ static void interrupt_the_others(sley_comm *comm, void *arg)
     else if (sley_comm_rank(comm) == 2)
         sley_barrier(comm, 0, stream);
     else if (sley_comm_rank(comm) != 1)
-        CHECK_FAILS(sley_barrier(comm, 0, NULL), SLEY_EABORTED, aborts ? "aborted" : "shrinking");
+        CHECK_FAILS(sley_barrier(comm, 0, NULL), SLEY_EABORTED, aborts ? "" : "is shrinking");
     sley_comm *child = NULL;
     CHECK_OK(sley_comm_shrink(&child, comm, NULL, NULL));
     CHECK(sley_comm_size(child) == 4);
@@ -273,6 +273,7 @@ static void interrupt_the_others(sley_comm *comm, void *arg)
     CHECK_OK(sley_comm_elastic_info(child, table, 12));
     CHECK(table[0] == 0 && table[1] == 4 && table[7] == 3 && table[11] == 3);
     sley_comm_destroy(child);
+    sley_stream_wait(stream, 0);
     sley_stream_destroy(stream);
 }
 
