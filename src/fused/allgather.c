@@ -126,8 +126,8 @@ static sley_status post(struct round *round)
                                 at % k * sley_view_step(x) * size,
                             sley_view_step(x), count, (int)size);
     }
-    return sley_exchange_post(exchange, gathering->call, &step, (piece.end - piece.begin) * size,
-                              SLEY_TO_ALL);
+    return sley_exchange_publish(exchange, gathering->call, &step,
+                                 (piece.end - piece.begin) * size);
 }
 
 static void land(const struct gathering *gathering, char *const *rows, struct sley_range piece,
@@ -153,7 +153,7 @@ static sley_status take(const struct round *round)
     for (int rank = 0; rank < comm->size; rank++) {
         const void *data = NULL;
         sley_status st =
-            sley_exchange_await(exchange, gathering->call, &step, rank, &data, &since_ns);
+            sley_exchange_await_published(exchange, gathering->call, &step, rank, &data, &since_ns);
         if (st != SLEY_OK)
             return st;
         struct sley_range share = share_of(round, rank);

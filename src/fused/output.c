@@ -1,7 +1,5 @@
 #include "fused/output.h"
 
-#include "kernel/reduce.h"
-
 #include <string.h>
 
 #define BOUNCE_ELEMENTS 512
@@ -86,29 +84,29 @@ void sley_spread(char *dst, int64_t step, const char *values, int64_t count, int
 }
 
 void sley_output_reduce(const struct sley_problem *problem, const struct sley_batch *batch,
-                        struct sley_range range, void *results, const void *const *partials,
-                        int sources)
+                        struct sley_range range, void *results, const struct sley_term *terms,
+                        int count)
 {
-    const void *src[SLEY_MAX_RANKS];
+    struct sley_term parts[SLEY_MAX_RANKS];
+    memcpy(parts, terms, count * sizeof *terms);
     float bounce[BOUNCE_ELEMENTS];
     struct sley_reduction sum = {.dst_dtype = problem->y.views->dtype,
                                  .src_dtype = SLEY_F32,
                                  .op = SLEY_SUM,
-                                 .sources = sources,
-                                 .src = src};
+                                 .sources = terms[count - 1].first + terms[count - 1].ranks};
     bool scatters = problem->plan->collective == SLEY_GMM_REDUCE_SCATTER;
     struct walk walk = walk_start(problem, batch, range);
     for (struct stretch stretch; walk_next(&walk, &stretch);) {
         bool dense = stretch.y_step == walk.size;
         for (int64_t done = 0; done < stretch.count; done += (int64_t)sum.count) {
             int64_t at = stretch.at + done;
-            for (int s = 0; s < sources; s++)
-                src[s] = (const float *)partials[s] + at;
+            for (int i = 0; i < count; i++)
+                parts[i].data = (const float *)terms[i].data + at;
             char *result = results ? (char *)results + at * walk.size : NULL;
             sum.dst = !stretch.y ? result : dense ? (void *)stretch.y : bounce;
             sum.copy = scatters ? NULL : result;
             sum.count = dense ? stretch.count : sley_min(stretch.count - done, BOUNCE_ELEMENTS);
-            sley_reduce_local(problem->plan->comm->family, &sum);
+            sley_reduce_terms(problem->plan->comm->family, &sum, parts, count);
             if (!dense)
                 sley_spread(stretch.y + done * stretch.y_step, stretch.y_step, sum.dst,
                             (int64_t)sum.count, walk.size);

@@ -4,13 +4,14 @@
 #define SLEY_FUSED_OUTPUT_H
 
 #include "fused/schedule.h"
+#include "kernel/reduce.h"
 
-/* Sum `sources` arrays of fp32 partial sums and round them into y. `results`, if not null,
+/* Add up `count` terms of fp32 partial sums and round them into y. `results`, if not null,
  * receives the same values, at their places in the range; in a reduce-scatter, just
  * those that y does not hold. */
 void sley_output_reduce(const struct sley_problem *problem, const struct sley_batch *batch,
-                        struct sley_range range, void *results, const void *const *partials,
-                        int sources);
+                        struct sley_range range, void *results, const struct sley_term *terms,
+                        int count);
 
 /* Copy another rank's results into y. */
 void sley_output_copy(const struct sley_problem *problem, const struct sley_batch *batch,

@@ -91,7 +91,7 @@ static void multiply_alone(const struct worker *worker, struct sley_tile strip)
     }
     struct sley_batch batch = {.first = strip, .tiles = 1, .floats = sley_tile_floats(&strip)};
     sley_output_reduce(problem, &batch, (struct sley_range){0, batch.floats}, NULL,
-                       &(const void *){sums}, 1);
+                       &(struct sley_term){sums, 0, 1}, 1);
 }
 
 static int64_t strip_width(const struct pipeline *pipeline, const struct sley_batch *batch,
@@ -143,8 +143,9 @@ static sley_status leave(struct pipeline *pipeline, const struct sley_step *step
     if (atomic_fetch_add(left, 1) + 1 < pipeline->threads)
         return SLEY_OK;
     atomic_store_explicit(left, 0, memory_order_relaxed); /* the post publishes it */
-    sley_status st =
-        sley_exchange_post(pipeline->exchange, pipeline->call, step, bytes, SLEY_TO_ALL);
+    sley_status st = step->lane == SLEY_LANE_PARTIALS
+                         ? sley_exchange_post_sums(pipeline->exchange, pipeline->call, step, bytes)
+                         : sley_exchange_publish(pipeline->exchange, pipeline->call, step, bytes);
     return st == SLEY_OK ? st : sley_comm_fail_here(pipeline->call->comm);
 }
 
@@ -176,20 +177,21 @@ static sley_status reduce(const struct worker *worker, const struct parcel *parc
 {
     struct pipeline *pipeline = worker->pipeline;
     const sley_comm *comm = pipeline->call->comm;
-    const void *partials[SLEY_MAX_RANKS];
-    sley_status st =
-        sley_exchange_await_all(pipeline->exchange, pipeline->call, &parcel->partials, partials);
+    struct sley_term terms[SLEY_MAX_RANKS];
+    int count = 0;
+    sley_status st = sley_exchange_await_sums(pipeline->exchange, pipeline->call, &parcel->partials,
+                                              terms, &count);
     if (st != SLEY_OK)
         return st;
     int64_t size = (int64_t)sley_dtype_size(pipeline->problem->y.views->dtype);
     struct sley_range piece = piece_of(parcel, comm->rank);
     struct sley_range slice = slice_of(worker, piece);
     int64_t skipped = slice.begin - piece.begin;
-    for (int r = 0; r < comm->size; r++)
-        partials[r] = (const float *)partials[r] + skipped;
+    for (int i = 0; i < count; i++)
+        terms[i].data = (const float *)terms[i].data + skipped;
     char *results = sley_exchange_outbox(pipeline->exchange, &parcel->results);
-    sley_output_reduce(pipeline->problem, &parcel->batch, slice, results + skipped * size, partials,
-                       comm->size);
+    sley_output_reduce(pipeline->problem, &parcel->batch, slice, results + skipped * size, terms,
+                       count);
     return leave(pipeline, &parcel->results, (piece.end - piece.begin) * size);
 }
 
@@ -203,8 +205,8 @@ static sley_status gather(const struct worker *worker, const struct parcel *parc
     for (int i = 1; i <= comm->size; i++) {
         int owner = (comm->rank + i) % comm->size;
         const void *results = NULL;
-        sley_status st = sley_exchange_await(pipeline->exchange, pipeline->call, &parcel->results,
-                                             owner, &results, &since_ns);
+        sley_status st = sley_exchange_await_published(
+            pipeline->exchange, pipeline->call, &parcel->results, owner, &results, &since_ns);
         if (st != SLEY_OK)
             return st;
         struct sley_range piece = piece_of(parcel, owner);

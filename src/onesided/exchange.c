@@ -64,6 +64,7 @@ static sley_status exchange_create(struct sley_part **part, sley_comm *comm)
     exchange->part.destroy = exchange_destroy;
     exchange->capacity = capacity_of(comm);
     exchange->piece = piece_of(comm);
+    sley_subtrees_find(&exchange->subtrees, comm->hosts);
     sley_status st =
         sley_region_map(&exchange->flags, comm, sley_control_bytes(comm->size), flags_stride(comm));
     if (st == SLEY_OK)
@@ -128,18 +129,25 @@ void *sley_exchange_outbox(const struct sley_exchange *exchange, const struct sl
                           data_offset(exchange, step, OUTBOX));
 }
 
-static sley_status send_to(const struct sley_exchange *exchange, const struct sley_call *call,
-                           const struct sley_step *step, int64_t bytes, int peer)
+/* What the outbox of a rank of this host has for `reader`. */
+static char *piece_for(const struct sley_exchange *exchange, const struct sley_step *step, int rank,
+                       int reader)
 {
-    int rank = call->comm->rank;
-    const char *outbox = sley_exchange_outbox(exchange, step);
+    return sley_region_at(data_region(exchange, step), rank,
+                          data_offset(exchange, step, OUTBOX) + reader * step->share);
+}
+
+/* Send from the outbox of `rank`, which is in this host, in its name. */
+static sley_status send_to(const struct sley_exchange *exchange, const struct sley_call *call,
+                           const struct sley_step *step, int64_t bytes, int rank, int peer)
+{
     return sley_region_post(
         &(struct sley_region_post){
             .data = data_region(exchange, step),
             .flags = &exchange->flags,
             .data_offset = data_offset(exchange, step, rank),
             .flag_offset = flag_offset(step, rank),
-            .src = outbox + peer * step->share,
+            .src = piece_for(exchange, step, rank, peer),
             .bytes = step->share ? sley_exchange_piece(bytes, step->share, peer) : bytes,
             .value = sley_call_flag(call, (uint32_t)step->number),
             .lent = true},
@@ -155,7 +163,7 @@ sley_status sley_exchange_post(const struct sley_exchange *exchange, const struc
     for (int i = 1; comm->transport && st == SLEY_OK && i < comm->size; i++) {
         int peer = (comm->rank + i) % comm->size;
         if ((to == SLEY_TO_ALL || to == peer) && !sley_region_is_direct(&exchange->flags, peer))
-            st = send_to(exchange, call, step, bytes, peer);
+            st = send_to(exchange, call, step, bytes, comm->rank, peer);
     }
     if (st != SLEY_OK)
         return st;
@@ -163,21 +171,28 @@ sley_status sley_exchange_post(const struct sley_exchange *exchange, const struc
                               sley_call_flag(call, (uint32_t)step->number), false);
 }
 
+/* Wait until `sender` has filled a box of `holder`, which is in this host. */
+static sley_status await_box(const struct sley_exchange *exchange, const struct sley_call *call,
+                             const struct sley_step *step, int sender, int holder, int box,
+                             const void **data, int64_t *since_ns)
+{
+    const sley_comm *comm = call->comm;
+    if (data)
+        *data = box == OUTBOX ? piece_for(exchange, step, holder, comm->rank)
+                              : sley_region_at(data_region(exchange, step), holder,
+                                               data_offset(exchange, step, box));
+    return sley_call_await(call, sender,
+                           sley_region_at(&exchange->flags, holder, flag_offset(step, box)),
+                           (uint32_t)step->number, &sley_comm_member(comm, holder)->bell, since_ns);
+}
+
 sley_status sley_exchange_await(const struct sley_exchange *exchange, const struct sley_call *call,
                                 const struct sley_step *step, int from, const void **data,
                                 int64_t *since_ns)
 {
-    const sley_comm *comm = call->comm;
     bool direct = sley_region_is_direct(&exchange->flags, from);
-    int holder = direct ? from : comm->rank;
-    int box = direct ? OUTBOX : from;
-    if (data)
-        *data = sley_region_at(data_region(exchange, step), holder,
-                               data_offset(exchange, step, box) +
-                                   (direct ? comm->rank * step->share : 0));
-    return sley_call_await(call, from,
-                           sley_region_at(&exchange->flags, holder, flag_offset(step, box)),
-                           (uint32_t)step->number, &sley_comm_member(comm, holder)->bell, since_ns);
+    return await_box(exchange, call, step, from, direct ? from : call->comm->rank,
+                     direct ? OUTBOX : from, data, since_ns);
 }
 
 sley_status sley_exchange_await_all(const struct sley_exchange *exchange,
@@ -188,6 +203,104 @@ sley_status sley_exchange_await_all(const struct sley_exchange *exchange,
     sley_status st = SLEY_OK;
     for (int from = 0; st == SLEY_OK && from < call->comm->size; from++)
         st = sley_exchange_await(exchange, call, step, from, data ? &data[from] : NULL, &since_ns);
+    return st;
+}
+
+static bool is_elsewhere(const sley_comm *comm, int rank)
+{
+    return comm->hosts->host_of[rank] != comm->hosts->host_of[comm->rank];
+}
+
+sley_status sley_exchange_publish(const struct sley_exchange *exchange,
+                                  const struct sley_call *call, const struct sley_step *step,
+                                  int64_t bytes)
+{
+    const struct sley_hosts *hosts = call->comm->hosts;
+    int rank = call->comm->rank;
+    sley_status st = SLEY_OK;
+    for (int i = 1; st == SLEY_OK && i < hosts->count; i++)
+        st = send_to(exchange, call, step, bytes, rank,
+                     sley_agent_of(hosts, rank, (hosts->host_of[rank] + i) % hosts->count));
+    if (st != SLEY_OK)
+        return st;
+    return sley_exchange_post(exchange, call, step, bytes, hosts->count > 1 ? rank : SLEY_TO_ALL);
+}
+
+sley_status sley_exchange_await_published(const struct sley_exchange *exchange,
+                                          const struct sley_call *call,
+                                          const struct sley_step *step, int from, const void **data,
+                                          int64_t *since_ns)
+{
+    const sley_comm *comm = call->comm;
+    if (!is_elsewhere(comm, from))
+        return sley_exchange_await(exchange, call, step, from, data, since_ns);
+    int agent = sley_agent_of(comm->hosts, from, comm->hosts->host_of[comm->rank]);
+    return await_box(exchange, call, step, from, agent, from, data, since_ns);
+}
+
+/* Add up a subtree's pieces for `owner`, and send the sum as its first rank's. Only the owner's
+ * agent touches those pieces, so the sum can take the place of the first. */
+static sley_status send_subtree(const struct sley_exchange *exchange, const struct sley_call *call,
+                                const struct sley_step *step, int64_t bytes, int first, int owner)
+{
+    const void *pieces[SLEY_MAX_RANKS];
+    struct sley_reduction sum = {.dst = piece_for(exchange, step, first, owner),
+                                 .dst_dtype = SLEY_F32,
+                                 .src_dtype = SLEY_F32,
+                                 .op = SLEY_SUM,
+                                 .sources = sley_subtree_at(&exchange->subtrees, first),
+                                 .src = pieces,
+                                 .count = sley_exchange_piece(bytes, step->share, owner) /
+                                          sizeof(float)};
+    for (int i = 0; i < sum.sources; i++)
+        pieces[i] = piece_for(exchange, step, first + i, owner);
+    if (sum.sources > 1)
+        sley_reduce_local(call->comm->family, &sum);
+    return send_to(exchange, call, step, bytes, first, owner);
+}
+
+sley_status sley_exchange_post_sums(const struct sley_exchange *exchange,
+                                    const struct sley_call *call, const struct sley_step *step,
+                                    int64_t bytes)
+{
+    const struct sley_hosts *hosts = call->comm->hosts;
+    int rank = call->comm->rank;
+    if (hosts->count == 1)
+        return sley_exchange_post(exchange, call, step, bytes, SLEY_TO_ALL);
+    int host = hosts->host_of[rank];
+    int clients = sley_client_count(hosts, rank);
+    int64_t since_ns = 0;
+    sley_status st = sley_exchange_post(exchange, call, step, bytes, rank);
+    for (int local = 0, ranks; clients > 0 && local < sley_host_size(hosts, host); local += ranks) {
+        int first = sley_host_rank(hosts, host, local);
+        ranks = sley_subtree_at(&exchange->subtrees, first);
+        for (int i = 0; st == SLEY_OK && i < ranks; i++)
+            st = sley_exchange_await(exchange, call, step, first + i, NULL, &since_ns);
+        for (int i = 0; st == SLEY_OK && i < clients; i++)
+            st = send_subtree(exchange, call, step, bytes, first, sley_client_of(hosts, rank, i));
+    }
+    return st;
+}
+
+sley_status sley_exchange_await_sums(const struct sley_exchange *exchange,
+                                     const struct sley_call *call, const struct sley_step *step,
+                                     struct sley_term *terms, int *count)
+{
+    const sley_comm *comm = call->comm;
+    int64_t since_ns = 0;
+    sley_status st = SLEY_OK;
+    *count = 0;
+    for (int first = 0; st == SLEY_OK && first < comm->size; first += terms[(*count)++].ranks) {
+        struct sley_term *term = &terms[*count];
+        *term = (struct sley_term){.first = first, .ranks = 1};
+        if (!is_elsewhere(comm, first)) {
+            st = sley_exchange_await(exchange, call, step, first, &term->data, &since_ns);
+            continue;
+        }
+        term->ranks = sley_subtree_at(&exchange->subtrees, first);
+        int agent = sley_agent_of(comm->hosts, comm->rank, comm->hosts->host_of[first]);
+        st = await_box(exchange, call, step, agent, comm->rank, first, &term->data, &since_ns);
+    }
     return st;
 }
 

@@ -18,6 +18,8 @@
 #define SLEY_ONESIDED_EXCHANGE_H
 
 #include "comm/call.h"
+#include "kernel/reduce.h"
+#include "onesided/layout.h"
 #include "onesided/region.h"
 
 /* A post of this many bytes or fewer travels in the cache line of its flag. */
@@ -38,6 +40,7 @@ struct sley_exchange {
     int64_t capacity;     /* of a partial slot, in bytes; the same on all ranks */
     int64_t piece;        /* of a result slot, and the most that one rank may get from a post */
     uint64_t steps[SLEY_LANES]; /* taken by earlier operations; each adds its own when it ends */
+    struct sley_subtrees subtrees;
 };
 
 /* One step on a lane. All ranks describe it alike. */
@@ -85,6 +88,28 @@ sley_status sley_exchange_await(const struct sley_exchange *exchange, const stru
 sley_status sley_exchange_await_all(const struct sley_exchange *exchange,
                                     const struct sley_call *call, const struct sley_step *step,
                                     const void **data);
+
+/* The next two pairs are a post to all and its wait, in forms that spare the links between hosts.
+ * The waits are for steps that were posted so. */
+
+/* For a step with no share. Each other host receives it once, and its ranks read it in place. */
+sley_status sley_exchange_publish(const struct sley_exchange *exchange,
+                                  const struct sley_call *call, const struct sley_step *step,
+                                  int64_t bytes);
+sley_status sley_exchange_await_published(const struct sley_exchange *exchange,
+                                          const struct sley_call *call,
+                                          const struct sley_step *step, int from, const void **data,
+                                          int64_t *since_ns);
+
+/* For fp32 partial sums with a share. A host adds up its subtrees before it sends them, so across
+ * hosts this waits for the other ranks of its host to post too. The wait gives `*count` terms that
+ * make up the sum of this rank's piece. */
+sley_status sley_exchange_post_sums(const struct sley_exchange *exchange,
+                                    const struct sley_call *call, const struct sley_step *step,
+                                    int64_t bytes);
+sley_status sley_exchange_await_sums(const struct sley_exchange *exchange,
+                                     const struct sley_call *call, const struct sley_step *step,
+                                     struct sley_term *terms, int *count);
 
 /* Return once every rank has reached this point of the call, and its earlier puts have landed. */
 sley_status sley_exchange_sync(const struct sley_call *call);

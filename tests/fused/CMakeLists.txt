@@ -1,6 +1,8 @@
 sley_test(gmm_property property.c layer.c LABELS threads)
 sley_test_again(gmm_property_test_transport gmm_property LABELS threads ENV SLEY_TRANSPORT=test)
 sley_test_again(gmm_property_portable gmm_property ENV SLEY_KERNEL=portable)
+sley_test_again(gmm_property_hosts gmm_property LABELS threads
+                ENV SLEY_TRANSPORT=test SLEY_HOSTS=0,0,1,1,1,0,2,2)
 sley_test(gmm_processes processes.c layer.c)
 sley_test(gmm_cases cases.c layer.c LABELS threads)
 sley_test(gmm_arguments arguments.c LABELS threads)
