@@ -37,8 +37,8 @@ enum sley_call_kind {
     SLEY_CALL_GMM_REDUCE_SCATTER = 19,
     SLEY_CALL_ALLGATHER_MATMUL = 20,
     SLEY_CALL_ALLREDUCE_NORM = 21,
-    SLEY_CALL_UNNAMED = 50 /* refused by a front end */,
-    SLEY_CALL_GROW = 40
+    SLEY_CALL_GROW = 40,
+    SLEY_CALL_UNNAMED = 50 /* refused by a front end */
 };
 
 /* All that the ranks of a collective must agree on. Members that do not apply are zero. */
