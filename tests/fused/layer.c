@@ -7,8 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define UNWRITTEN 0xff /* a NaN in every type, so a stray read shows too */
-
 enum role {
     X,
     WEIGHT,
@@ -16,7 +14,7 @@ enum role {
     DEPTH
 };
 
-static bool chance(uint64_t *random, int one_in)
+bool chance(uint64_t *random, int one_in)
 {
     return random_between(random, 1, one_in) == 1;
 }
@@ -89,9 +87,8 @@ static double *values_of(const struct shape *shape, int rank, int group, enum ro
     return values;
 }
 
-/* A view of [rows, cols] in new memory: batched, padded, transposed, reversed or misaligned. */
-static sley_tensor lay_out(struct layer *layer, uint64_t *random, sley_dtype dtype, int64_t rows,
-                           int64_t cols, bool batched)
+sley_tensor lay_out(struct buffer *buffer, uint64_t *random, sley_dtype dtype, int64_t rows,
+                    int64_t cols, bool batched)
 {
     sley_tensor view = {.dtype = dtype, .ndim = batched ? (int)random_between(random, 2, 6) : 2};
     for (int d = 0; d < view.ndim - 2; d++) {
@@ -115,19 +112,30 @@ static sley_tensor lay_out(struct layer *layer, uint64_t *random, sley_dtype dty
         }
         extent = extent * view.shape[d] + (odd ? random_between(random, 0, 3) : 0);
     }
-    struct buffer *buffer = &layer->buffers[layer->buffer_count++];
     buffer->bytes = extent * size + (odd ? random_between(random, 0, 3) : 0);
     buffer->memory = memset(guarded_alloc(buffer->bytes), UNWRITTEN, buffer->bytes);
     view.data = (char *)buffer->memory + start * size;
     return view;
 }
 
-static int64_t row_offset(const sley_tensor *view, int64_t row)
+bool is_unwritten(const struct buffer *buffer)
+{
+    const unsigned char *memory = buffer->memory;
+    return buffer->bytes == 0 ||
+           (*memory == UNWRITTEN && memcmp(memory, memory + 1, buffer->bytes - 1) == 0);
+}
+
+int64_t row_offset(const sley_tensor *view, int64_t row)
 {
     int64_t offset = 0;
     for (int d = view->ndim - 2; d >= 0; row /= view->shape[d--])
         offset += row % view->shape[d] * view->stride[d];
     return offset;
+}
+
+static struct buffer *next_buffer(struct layer *layer)
+{
+    return &layer->buffers[layer->buffer_count++];
 }
 
 /* Store `rows` rows of values from `first_row` on, and free them. */
@@ -159,14 +167,15 @@ static void add_inputs(struct layer *layer, uint64_t *random, int g)
     int64_t n = shape->n[g];
     int64_t k = depth_of(shape, rank, g);
     if (!shape->one_x || g == 0)
-        layer->x[g] = lay_out(layer, random, shape->dtype,
+        layer->x[g] = lay_out(next_buffer(layer), random, shape->dtype,
                               shape->one_x ? rows_before(shape, shape->groups) : m, k, true);
     fill(&layer->x[shape->one_x ? 0 : g], shape->one_x ? rows_before(shape, g) : 0, m,
          values_of(shape, rank, g, X, m * k));
-    layer->weight[g] = lay_out(layer, random, shape->dtype, k, n, false);
+    layer->weight[g] = lay_out(next_buffer(layer), random, shape->dtype, k, n, false);
     fill(&layer->weight[g], 0, k, values_of(shape, rank, g, WEIGHT, k * n));
     if (has_bias(shape, rank, g)) {
-        sley_tensor row = lay_out(layer, random, g % 2 ? SLEY_F32 : shape->dtype, 1, n, false);
+        sley_tensor row =
+            lay_out(next_buffer(layer), random, g % 2 ? SLEY_F32 : shape->dtype, 1, n, false);
         fill(&row, 0, 1, values_of(shape, rank, g, BIAS, n));
         layer->bias[g] = sley_vector(row.data, row.dtype, n);
         layer->bias[g].stride[0] = row.stride[1];
@@ -182,7 +191,7 @@ struct layer *layer_create(sley_comm *comm, const struct shape *shape)
     uint64_t random = seed_of(shape, sley_comm_rank(comm), SLEY_MAX_GROUPS - 1, DEPTH) + 1;
     int64_t y_count = shape->one_y ? 1 : shape->groups;
     for (int g = 0; g < y_count; g++) /* first, so that buffers[g] is that of y[g] */
-        layer->y[g] = lay_out(layer, &random, shape->y_dtype,
+        layer->y[g] = lay_out(next_buffer(layer), &random, shape->y_dtype,
                               shape->one_y ? rows_before(shape, shape->groups) : shape->m[g],
                               shape->n[g], true);
     for (int g = 0; g < shape->groups; g++)
@@ -295,11 +304,8 @@ uint64_t layer_check(struct layer *layer)
     uint64_t hash = 1;
     for (int g = 0; g < layer->shape->groups; g++)
         hash = check_group(layer, g, hash);
-    for (int g = 0; g < layer->args.y_count; g++) {
-        const unsigned char *memory = layer->buffers[g].memory;
-        size_t bytes = layer->buffers[g].bytes;
-        CHECK(bytes == 0 || (*memory == UNWRITTEN && memcmp(memory, memory + 1, bytes - 1) == 0));
-    }
+    for (int g = 0; g < layer->args.y_count; g++)
+        CHECK(is_unwritten(&layer->buffers[g]));
     return hash;
 }
 

@@ -20,6 +20,20 @@ struct buffer {
     size_t bytes;
 };
 
+#define UNWRITTEN 0xff /* a NaN in every type, so a stray read shows too */
+
+bool chance(uint64_t *random, int one_in);
+
+/* A view of [rows, cols] in a new, guarded, unwritten buffer: batched, padded, transposed, reversed
+ * or misaligned. */
+sley_tensor lay_out(struct buffer *buffer, uint64_t *random, sley_dtype dtype, int64_t rows,
+                    int64_t cols, bool batched);
+
+bool is_unwritten(const struct buffer *buffer);
+
+/* In elements. */
+int64_t row_offset(const sley_tensor *view, int64_t row);
+
 struct layer {
     const struct shape *shape;
     sley_comm *comm;

@@ -1,6 +1,6 @@
 /* A run allocates nothing, and its staging does not grow with the output. This program stands in
  * front of the C library's allocators to count their calls, so it cannot run under a sanitizer. */
-#include "layer.h"
+#include "operator.h"
 
 #include <stdatomic.h>
 #include <stdio.h>
@@ -9,6 +9,8 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#define FAMILY_CASES 48
 
 #define VISIBLE __attribute__((visibility("default")))
 
@@ -88,8 +90,44 @@ static void a_run_needs_no_more_memory(void **state)
                   run_large, NULL);
 }
 
+static void run_each_of_the_family(struct operator_rank *ranks, sley_stream *stream)
+{
+    for (int i = 0; i < FAMILY_CASES; i++)
+        CHECK_OK(operator_run(&ranks[i], stream));
+}
+
+static void run_family(sley_comm *comm, void *arg)
+{
+    (void)arg;
+    static struct operator_rank ranks[FAMILY_CASES];
+    sley_stream *stream = NULL;
+    CHECK_OK(sley_stream_create(&stream, NULL));
+    for (int i = 0; i < FAMILY_CASES; i++)
+        operator_prepare(&ranks[i], comm, operator_draw(i, sley_comm_size(comm)));
+    run_each_of_the_family(ranks, NULL); /* calls with no plan take their memory now */
+
+    long before = allocations;
+    run_each_of_the_family(ranks, NULL);
+    run_each_of_the_family(ranks, stream);
+    CHECK_OK(sley_stream_wait(stream, SLEY_TIMEOUT_DEFAULT));
+    CHECK(allocations == before);
+
+    sley_stream_destroy(stream);
+    for (int i = 0; i < FAMILY_CASES; i++)
+        operator_release(&ranks[i]);
+}
+
+static void nor_does_the_rest_of_the_family(void **state)
+{
+    (void)state;
+    run_processes(2, NULL, run_family, NULL);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_run_needs_no_more_memory)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_run_needs_no_more_memory),
+        cmocka_unit_test(nor_does_the_rest_of_the_family),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -33,10 +33,19 @@ static void meet_fate(int signal_number)
     raise(fate);
 }
 
-/* Rank 1 dies or stops at some point of a run of runs. */
+/* Many rounds, so that the loss is nearly always met between a thread's strips. */
+static sley_status gather_and_multiply(sley_comm *comm)
+{
+    static float own[2000][64], weights[64][64], all[3 * 2000][64];
+    sley_tensor x = sley_matrix(own, SLEY_F32, 2000, 64);
+    sley_tensor weight = sley_matrix(weights, SLEY_F32, 64, 64);
+    sley_tensor y = sley_matrix(all, SLEY_F32, 3 * 2000, 64);
+    return sley_allgather_matmul(comm, &y, &x, &weight, NULL, NULL);
+}
+
+/* Rank 1 dies or stops at some point of a run of runs, which are allgathers if `arg` is set. */
 static void lose_a_rank(sley_comm *comm, void *arg)
 {
-    (void)arg;
     struct shape shape;
     shape_uniform(&shape, 2, 400, 16, 1024);
     struct layer *layer = layer_create(comm, &shape);
@@ -47,7 +56,7 @@ static void lose_a_rank(sley_comm *comm, void *arg)
     }
     sley_status st = SLEY_OK;
     while (st == SLEY_OK)
-        st = sley_gmm_run(layer->plan, &layer->args, NULL);
+        st = arg ? gather_and_multiply(comm) : sley_gmm_run(layer->plan, &layer->args, NULL);
     CHECK_FAILS(st, fate == SIGKILL ? SLEY_EPEER : SLEY_ETIMEDOUT, "rank 1 (pid ");
     CHECK(error_blames(1, 1));
     layer_destroy(layer);
@@ -59,6 +68,8 @@ static void a_killed_rank_is_named(void **state)
     fate = SIGKILL;
     run_processes(3, &(sley_comm_options){.size = sizeof(sley_comm_options), .threads = 2},
                   lose_a_rank, NULL);
+    run_processes(3, &(sley_comm_options){.size = sizeof(sley_comm_options), .threads = 2},
+                  lose_a_rank, &fate);
 }
 
 static void a_stopped_rank_is_named(void **state)
