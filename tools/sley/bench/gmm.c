@@ -2,7 +2,6 @@
 #include "bench/gmm_trial.h"
 #include "cli.h"
 #include "launch/launch.h"
-#include "launch/topology.h"
 #include "util.h"
 
 #include <inttypes.h>
@@ -10,9 +9,6 @@
 #include <stdio.h>
 #include <string.h>
 
-/* The least that all ranks' copies of the weights add up to: a virtual machine may report any
- * size for its cache. */
-#define MIN_ROTATION_BYTES (INT64_C(512) << 20)
 #define MAX_LENGTH INT32_MAX
 
 struct shape {
@@ -140,17 +136,6 @@ static void choose_shapes(struct request *request, const char *name)
     request->shape_count = given || name ? 1 : COUNT(named_shapes);
 }
 
-static int64_t rotation_bytes(int64_t ranks)
-{
-    struct topology topology;
-    int64_t cache = 0;
-    if (topology_load(&topology) == SLEY_OK) {
-        cache = topology_cache_bytes(&topology);
-        topology_free(&topology);
-    }
-    return max64(2 * cache, MIN_ROTATION_BYTES) / ranks;
-}
-
 static int gmm_main(char **words)
 {
     struct request request = {.launch = {.ranks = 2, .grace_seconds = LAUNCH_GRACE_SECONDS},
@@ -188,7 +173,7 @@ static int gmm_main(char **words)
     request.common.weights = (enum gmm_weights)weights;
     request.common.seconds = (double)milliseconds / 1e3;
     launch_join(&request.launch);
-    request.common.rotation_bytes = rotation_bytes(request.launch.ranks);
+    request.common.rotation_bytes = gmm_rotation_bytes(request.launch.ranks);
     return launch_communicator(&request.launch, run_shapes, &request);
 }
 

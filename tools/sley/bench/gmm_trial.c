@@ -1,12 +1,16 @@
 #include "bench/gmm_trial.h"
 
 #include "files/array.h"
+#include "launch/topology.h"
 #include "layer/random.h"
 #include "layer/reference.h"
 
 #include <math.h>
 #include <string.h>
 
+/* The least that all ranks' copies of the weights add up to: a virtual machine may report any
+ * size for its cache. */
+#define MIN_ROTATION_BYTES (INT64_C(512) << 20)
 #define MIN_ROUNDS 5
 /* Bounds the set-up for tiny weights, which then fit in a cache. Counts copies times groups. */
 #define MAX_MATRICES 16384
@@ -33,6 +37,17 @@ int64_t gmm_trial_rows(const struct gmm_trial *trial)
     for (int g = 0; g < trial->groups; g++)
         rows += trial->rows[g];
     return rows;
+}
+
+int64_t gmm_rotation_bytes(int64_t ranks)
+{
+    struct topology topology;
+    int64_t cache = 0;
+    if (topology_load(&topology) == SLEY_OK) {
+        cache = topology_cache_bytes(&topology);
+        topology_free(&topology);
+    }
+    return max64(2 * cache, MIN_ROTATION_BYTES) / ranks;
 }
 
 static int64_t weight_elements(const struct gmm_trial *trial)

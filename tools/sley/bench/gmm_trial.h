@@ -36,4 +36,7 @@ sley_status gmm_trial_run(struct gmm_trial *trial, sley_comm *comm);
 
 int64_t gmm_trial_rows(const struct gmm_trial *trial);
 
+/* A `rotation_bytes` that keeps the weights of so many ranks out of the caches. */
+int64_t gmm_rotation_bytes(int64_t ranks);
+
 #endif
