@@ -97,9 +97,17 @@ class Bench(contextlib.ExitStack):
         program = _compile("aclnn", ("../cann/aclnn.c", "gmm_problem.c"), headers, libraries)
         return self._start("Sley", [program], [{}], 2)
 
-    def torch_job(self, script: str, ranks: int = 2) -> Job:
+    def torch_job(self, script: str, *arguments: str | Path, name: str = "PyTorch") -> Job:
         python = self.peers.prefix("torch") / "bin/python"
-        return self._start_ranks("PyTorch", [python, "-BEs", WORKERS / script], ranks)
+        return self._start_ranks(name, [python, "-BEs", WORKERS / script, *arguments], 2)
+
+    def python_package(self) -> Path:
+        """Build the package `sley` for PyTorch's Python, and return the folder that holds it."""
+        python = self.peers.prefix("torch") / "bin/python"
+        _build_sley()
+        _run("cmake", BUILD, "-DSLEY_BUILD_PYTHON=ON", f"-DPython3_EXECUTABLE={python}")
+        _run("cmake", "--build", BUILD, "--target", "sley_python")
+        return BUILD / "python"
 
     def mpi_job(self, mpi: Mpi, *sources: str, ranks: int = 2, onednn: bool = False) -> Job:
         """A worker made of `sources` and mpi_main.c."""

@@ -8,7 +8,7 @@ import signal
 import sys
 from pathlib import Path
 
-from compare import BenchError, barrier, cann, collectives, gmm, machine, onesided
+from compare import BenchError, barrier, cann, collectives, gmm, machine, onesided, torch_backend
 from compare.bench import ROOT, Bench
 from compare.peers import Peers
 from compare.report import Report
@@ -21,6 +21,7 @@ COMPARISONS = {
     "barrier": barrier,
     "cann": cann,
     "onesided": onesided,
+    "torch": torch_backend,
 }
 
 

@@ -1,4 +1,4 @@
-"""What worker.c is to a C worker: the protocol of compare/jobs.py, for PyTorch over Gloo."""
+"""What worker.c is to a C worker: the protocol of compare/jobs.py, for PyTorch."""
 
 import os
 import socket
@@ -33,11 +33,11 @@ def _obey(prepare: Prepare, tasks: dict[str, Task], command: str, key: str, *wor
     raise ValueError(f"cannot do {command!r}")
 
 
-def serve(prepare: Prepare) -> None:
+def serve(prepare: Prepare, backend: str = "gloo") -> None:
     torch.set_num_threads(1)
     path = os.environ["BENCH_SOCKET"]
     rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
-    dist.init_process_group("gloo", f"file://{path}.store", rank=rank, world_size=size)
+    dist.init_process_group(backend, f"file://{path}.store", rank=rank, world_size=size)
     tasks: dict[str, Task] = {}
     with socket.socket(socket.AF_UNIX) as driver, torch.inference_mode():
         driver.connect(path)

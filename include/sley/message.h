@@ -51,8 +51,9 @@ SLEY_API sley_status sley_posted_wait(sley_posted *post, int *peer, int64_t time
 /* The same, but gives SLEY_EPENDING at once instead of waiting. */
 SLEY_API sley_status sley_posted_test(sley_posted *post, int *peer);
 
-/* Never waits. Giving up a post that has not ended fails the communicator. Posts that are left go
- * with their communicator; only an unfinished send then fails it. Null is ignored. */
+/* Never waits. A receive that no message has matched is withdrawn; giving up any other unfinished
+ * post fails the communicator. Destroying that destroys the posts that are left. Null is ignored.
+ */
 SLEY_API void sley_posted_destroy(sley_posted *post);
 
 #endif

@@ -144,6 +144,13 @@ FUNCTION(comm_status)
     return RUN(call, sley_comm_status(comm));
 }
 
+FUNCTION(comm_set_timeout)
+{
+    sley_comm *comm = take_comm(call);
+    int64_t timeout = take_timeout(call);
+    return RUN(call, sley_comm_set_timeout(comm, timeout));
+}
+
 FUNCTION(comm_bind)
 {
     sley_comm *comm = take_comm(call);
@@ -183,16 +190,10 @@ FUNCTION(comm_peer)
                          sley_comm_transport(comm, rank), sley_comm_parent_rank_of(comm, rank));
 }
 
-PyMethodDef comm_functions[] = {ENTRY(unique_id),
-                                ENTRY(comm_init),
-                                ENTRY(comm_init_env),
-                                ENTRY(comm_init_all),
-                                ENTRY(comm_split),
-                                ENTRY(comm_duplicate),
-                                ENTRY(comm_finalize),
-                                ENTRY(comm_status),
-                                ENTRY(comm_bind),
-                                ENTRY(comm_place),
-                                ENTRY(comm_info),
-                                ENTRY(comm_peer),
-                                {0}};
+PyMethodDef comm_functions[] = {ENTRY(unique_id),        ENTRY(comm_init),
+                                ENTRY(comm_init_env),    ENTRY(comm_init_all),
+                                ENTRY(comm_split),       ENTRY(comm_duplicate),
+                                ENTRY(comm_finalize),    ENTRY(comm_status),
+                                ENTRY(comm_set_timeout), ENTRY(comm_bind),
+                                ENTRY(comm_place),       ENTRY(comm_info),
+                                ENTRY(comm_peer),        {0}};

@@ -4,6 +4,6 @@
 
 #include <Python.h>
 
-extern PyMethodDef collective_functions[], comm_functions[], stream_functions[];
+extern PyMethodDef collective_functions[], comm_functions[], post_functions[], stream_functions[];
 
 #endif

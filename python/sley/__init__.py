@@ -18,6 +18,7 @@ from sley._errors import (
     UnsupportedError,
 )
 from sley._info import kernel, settings, usable_cpus
+from sley._post import Post
 from sley._stream import Event, Stream, group
 from sley._types import Array, DType, Op, Options
 
@@ -42,6 +43,7 @@ __all__ = [
     "OutOfMemoryError",
     "Peer",
     "PeerError",
+    "Post",
     "Stream",
     "SystemCallError",
     "TimedOutError",

@@ -4,6 +4,7 @@ import array
 from collections.abc import Collection, Sequence
 
 from sley import _core
+from sley._post import Post
 from sley._stream import Closing, Stream, handle_of
 from sley._types import Array, Op
 
@@ -148,6 +149,14 @@ class Collectives(Closing):
     ) -> None:
         """Receive from whichever rank sends `tag`. `sender`, one int32, gets that rank."""
         _core.recv_any(self.handle, handle_of(stream), dst, sender, tag)
+
+    def post_send(self, src: Array, peer: int, tag: int = 0) -> Post:
+        """Start a send outside the call order: it neither waits for an operation nor holds one up."""
+        return Post(_core.post_send(self.handle, src, peer, tag))
+
+    def post_recv(self, dst: Array, peer: int | None, tag: int = 0) -> Post:
+        """The same for a receive; with no `peer`, from any rank."""
+        return Post(_core.post_recv(self.handle, dst, peer, tag))
 
     def create_premul_sum(self, scalar: "float | Array") -> int:
         """An `op` that sums each rank's input times its own scalar.

@@ -96,6 +96,10 @@ class Communicator(Collectives):
         """Raise the communicator's failure, if it has one. Any thread may call this."""
         _core.comm_status(self.handle)
 
+    def set_timeout(self, timeout: float) -> None:
+        """Replace the `timeout` option for the operations that this rank starts from now on."""
+        _core.comm_set_timeout(self.handle, timeout)
+
     def bind(self) -> None:
         """Confine this thread, and the threads that it starts later, to the rank's CPUs."""
         _core.comm_bind(self.handle)

@@ -371,6 +371,20 @@ sley_status sley_courier_step(struct sley_courier *courier)
     return st;
 }
 
+bool sley_courier_withdraw(struct sley_courier *courier, const struct sley_message *message)
+{
+    struct sley_found found =
+        sley_list_first(message->peer == SLEY_ANY_PEER ? &courier->wanted_from_any
+                                                       : &courier->links[message->peer].wanted);
+    while (found.message && found.message != message)
+        found = sley_list_after(found);
+    if (found.message) {
+        sley_list_take(found);
+        courier->unfinished--;
+    }
+    return found.message != NULL;
+}
+
 const struct sley_message *sley_courier_pending(const struct sley_courier *courier, int peer)
 {
     const struct sley_link *link = &courier->links[peer];

@@ -62,6 +62,9 @@ sley_status sley_courier_add(struct sley_courier *courier, struct sley_message *
 /* Do what can be done without waiting, a letter each way for each peer. */
 sley_status sley_courier_step(struct sley_courier *courier);
 
+/* Take back a receive that no message has matched. False if it is too late. */
+bool sley_courier_withdraw(struct sley_courier *courier, const struct sley_message *message);
+
 /* A message that is waiting for `peer`, or null. */
 const struct sley_message *sley_courier_pending(const struct sley_courier *courier, int peer);
 

@@ -80,11 +80,20 @@ static void alert(struct postman *postman)
     sley_bell_ring(&postman->bell);
 }
 
-static void give_up(const sley_posted *post)
+/* Once the lock has been free, no thread is still at the message. */
+static void close_post(sley_posted *post)
 {
-    sley_fail(SLEY_EABORTED, "gave up a posted %s with tag %d",
-              post->message.sends ? "send" : "receive", post->message.tag);
-    sley_messages_give_up(atomic_load(&post->postman)->courier);
+    struct sley_courier *courier = atomic_load(&post->postman)->courier;
+    pthread_mutex_lock(&courier->lock);
+    bool under_way =
+        atomic_load(&post->unfinished) > 0 && !sley_courier_withdraw(courier, &post->message);
+    pthread_mutex_unlock(&courier->lock);
+    if (under_way) {
+        sley_fail(SLEY_EABORTED, "gave up a posted %s with tag %d",
+                  post->message.sends ? "send" : "receive", post->message.tag);
+        sley_messages_give_up(courier);
+    }
+    sley_handle_close(&posts, post);
 }
 
 static sley_posted *next_post(const struct postman *postman, sley_posted *post)
@@ -97,18 +106,14 @@ static sley_posted *next_post(const struct postman *postman, sley_posted *post)
     return post;
 }
 
-/* A peer may be reading a send's buffer, but needs no word of a receive: it sees the rank leave. */
 static void postman_destroy(struct sley_part *part)
 {
     struct postman *postman = (struct postman *)part;
     atomic_store(&postman->closing, true);
     alert(postman);
     pthread_join(postman->thread, NULL);
-    for (sley_posted *post = NULL; (post = next_post(postman, post));) {
-        if (post->message.sends && atomic_load(&post->unfinished) > 0)
-            give_up(post);
-        sley_handle_close(&posts, post);
-    }
+    for (sley_posted *post = NULL; (post = next_post(postman, post));)
+        close_post(post);
 }
 
 static sley_status postman_create(struct sley_part **part, sley_comm *comm)
@@ -205,8 +210,6 @@ void sley_posted_destroy(sley_posted *post)
     if (!sley_handle_is_ours(&posts, post))
         return;
     struct sley_error callers = *sley_error_last();
-    if (atomic_load(&post->unfinished) > 0)
-        give_up(post);
-    sley_handle_close(&posts, post);
+    close_post(post);
     sley_error_raise(&callers);
 }

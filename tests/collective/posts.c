@@ -166,10 +166,18 @@ static void misuse(sley_comm *comm, void *arg)
     CHECK_OK(sley_post_recv(&post, comm, &value, 1, SLEY_I32, 0, 5));
     sley_posted_destroy(post);
     CHECK_FAILS(sley_posted_test(post, NULL), SLEY_EINVAL, "has been destroyed");
-    CHECK_FAILS(sley_comm_status(comm), SLEY_EABORTED, "gave up a posted receive with tag 5");
+    CHECK_OK(sley_send(comm, &(int32_t){1}, 1, SLEY_I32, 0, 5, NULL));
+    CHECK_OK(sley_recv(comm, &(int32_t){0}, 1, SLEY_I32, 0, 5, NULL));
+    CHECK(value == 0);
+
+    int32_t *data = counting(LONG_COUNT, 0);
+    CHECK_OK(sley_post_send(&post, comm, data, LONG_COUNT, SLEY_I32, 0, 6));
+    sley_posted_destroy(post);
+    free(data);
+    CHECK_FAILS(sley_comm_status(comm), SLEY_EABORTED, "gave up a posted send with tag 6");
 }
 
-static void misuse_is_named(void **state)
+static void misuse_is_named_and_a_receive_can_be_withdrawn(void **state)
 {
     (void)state;
     run_threads(1, NULL, misuse, NULL);
@@ -183,7 +191,7 @@ int main(void)
         cmocka_unit_test(a_receive_may_stay_unanswered),
         cmocka_unit_test(a_timeout_blames_only_the_awaited_peer),
         cmocka_unit_test(testing_finds_a_dead_peer),
-        cmocka_unit_test(misuse_is_named),
+        cmocka_unit_test(misuse_is_named_and_a_receive_can_be_withdrawn),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,63 @@
+"""What some versions of PyTorch need beyond a back end's own methods."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch.distributed as dist
+from torch import Tensor
+
+from sley.distributed import _work
+from sley.distributed._operations import Operations
+
+_ISSUERS = ["allreduce", "allreduce_coalesced", "reduce", "broadcast", "allgather", "allgather_coalesced", "all_gather_single", "all_gather_single_coalesced", "gather", "scatter", "reduce_scatter", "reduce_scatter_single", "reduce_scatter_single_coalesced", "all_to_all_single", "alltoall", "barrier", "send", "recv", "recv_anysource", "_end_coalescing"]
+
+
+def find_backend(group: dist.ProcessGroup) -> Operations | None:
+    for device in group._device_types:
+        backend = group._get_backend(device)
+        backend = getattr(backend, "wrapped_pg", backend)  # TORCH_DISTRIBUTED_DEBUG=DETAIL
+        if isinstance(backend, Operations):
+            return backend
+    return None
+
+
+def _forwards_to_python() -> bool:
+    done = _work.Work([])
+    done.finish()
+    return dist.Work.is_completed(done)
+
+
+def _revealing(method: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(method)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        _work.issued.latest = None
+        held = method(*arguments, **keywords)
+        return _work.issued.latest() if held and _work.issued.latest else held
+
+    return call
+
+
+def _reaching_sley(gather_single: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(gather_single)
+    def call(group: dist.ProcessGroup, output: Tensor, *arguments: Any, **keywords: Any) -> Any:
+        backend = group._get_backend(output.device)
+        if isinstance(backend, Operations):
+            return backend.gather_single(output, *arguments, **keywords)
+        return gather_single(group, output, *arguments, **keywords)
+
+    return call
+
+
+@functools.cache
+def mend_process_group() -> None:
+    """PyTorch 2.14 hands a Python back end's work to the caller inside a holder that passes on only
+    wait() and get_future(). So is_completed() would stay false for ever, and recv() could not tell
+    who sent. There the methods of ProcessGroup are wrapped to return Sley's work itself. Other back
+    ends' work goes through unchanged. That version also never calls gather_single() in Python.
+    """
+    if _forwards_to_python():
+        return
+    for name in _ISSUERS:
+        setattr(dist.ProcessGroup, name, _revealing(getattr(dist.ProcessGroup, name)))
+    dist.ProcessGroup.gather_single = _reaching_sley(dist.ProcessGroup.gather_single)
