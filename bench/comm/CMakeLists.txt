@@ -1,2 +1,4 @@
-add_executable(bench_startup EXCLUDE_FROM_ALL startup.c)
-target_link_libraries(bench_startup PRIVATE sley Threads::Threads)
+foreach(name startup recovery)
+  add_executable(bench_${name} EXCLUDE_FROM_ALL ${name}.c rounds.c)
+  target_link_libraries(bench_${name} PRIVATE sley Threads::Threads)
+endforeach()

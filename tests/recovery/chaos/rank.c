@@ -107,6 +107,12 @@ static void judge(const struct rank *rank, const int *process_of, bool may_blame
     int guilty = 0;
     for (int i = 0; i < count; i++)
         guilty += is_out(rank->trial, process_of[blamed[i]]);
+    /* A rank that stopped before it could say which it is has only its pid named. */
+    for (int p = 0; count == 0 && p <= rank->trial->size; p++) {
+        char pid[32];
+        snprintf(pid, sizeof pid, "(pid %d) does not answer", atomic_load(&rank->trial->pids[p]));
+        guilty += is_out(rank->trial, p) && error_has(pid);
+    }
     if (guilty == 0 || (guilty < count && !may_blame_more))
         object(rank, "the blame is wrong");
 }
@@ -228,8 +234,7 @@ static bool start(struct rank *rank)
     sley_status st =
         sley_comm_init(&rank->comm, &trial->first_id, rank->process, trial->size, &rank->options);
     end(rank);
-    /* A rank that stopped before it could say which it is has only its pid named. */
-    if (st != SLEY_OK && !error_has("does not answer"))
+    if (st != SLEY_OK)
         judge(rank, rank->process_of, false);
     return st == SLEY_OK;
 }
