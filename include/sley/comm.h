@@ -66,6 +66,8 @@ typedef struct sley_comm_options {
     int64_t queue_bytes;
 } sley_comm_options;
 
+/* Make the id on a host that will have one of the ranks: it holds that host's addresses. This opens
+ * no port. */
 SLEY_API sley_status sley_unique_id_create(sley_unique_id *id);
 
 /* Join the communicator `id` as `rank` of `size`. Blocks until all ranks have joined, in any
@@ -80,6 +82,16 @@ SLEY_API sley_status sley_comm_init(sley_comm **comm, const sley_unique_id *id, 
  * mpirun or srun. A process that no launcher started becomes rank 0 of 1. A job may do this any
  * number of times, one after another. */
 SLEY_API sley_status sley_comm_init_env(sley_comm **comm, const sley_comm_options *options);
+
+/* Set block r of `dst` to the `bytes` at `src` on rank r, by any means, such as MPI. To fail,
+ * return sley_fail(). */
+typedef sley_status sley_allgather_fn(void *dst, const void *src, size_t bytes, void *arg);
+
+/* The same, with the ranks introduced by one call of `allgather`, made on this thread before the
+ * return. */
+SLEY_API sley_status sley_comm_init_allgather(sley_comm **comm, sley_allgather_fn *allgather,
+                                              void *arg, int rank, int size,
+                                              const sley_comm_options *options);
 
 /* Make all `size` ranks at once, for the threads of this process: comms[i] is rank i. */
 SLEY_API sley_status sley_comm_init_all(sley_comm **comms, int size,
@@ -155,7 +167,7 @@ SLEY_API int sley_comm_rank(const sley_comm *comm);
 SLEY_API int sley_comm_size(const sley_comm *comm);
 SLEY_API int sley_comm_threads(const sley_comm *comm);
 
-/* How this rank reaches `peer`: "shm" or "test". */
+/* How this rank reaches `peer`: "shm", "test", or the network plug-in's name, such as "ucx". */
 SLEY_API const char *sley_comm_transport(const sley_comm *comm, int peer);
 
 #endif

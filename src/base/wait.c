@@ -69,8 +69,27 @@ static int64_t deadline_of(const struct sley_wait *wait)
     return limited ? wait->started_ns + wait->timeout_us * 1000 : INT64_MAX;
 }
 
+static _Atomic(const struct sley_wait_hooks *) network;
+
+void sley_wait_serve_network(const struct sley_wait_hooks *hooks)
+{
+    atomic_store(&network, hooks);
+}
+
+static bool look(const struct sley_wait *wait)
+{
+    if (wait->ready(wait->arg))
+        return true;
+    if (!(wait->patience & SLEY_WAIT_NETWORK))
+        return false;
+    atomic_load(&network)->drive();
+    return wait->ready(wait->arg);
+}
+
 static bool spin_once(const struct sley_wait *wait)
 {
+    if (wait->patience & SLEY_WAIT_NETWORK)
+        return look(wait);
     for (int i = 0; i < SPINS_PER_CLOCK_READ; i++) {
         if (wait->ready(wait->arg))
             return true;
@@ -98,15 +117,15 @@ static bool try_yield(int64_t now)
 /* Keep the core, or offer it, for as long as the wait's patience allows. */
 static bool stay_awake(const struct sley_wait *wait, int64_t now)
 {
-    if (wait->patience == SLEY_WAIT_SLEEP)
+    if (sley_local_patience(wait->patience) == SLEY_WAIT_SLEEP)
         return false;
-    bool alone = wait->patience == SLEY_WAIT_SPIN;
+    bool alone = sley_local_patience(wait->patience) == SLEY_WAIT_SPIN;
     int64_t spin_until = alone ? now + SPIN_NS : now;
     int64_t until = sley_min(deadline_of(wait), now + (alone ? ALONE_YIELD_NS : CROWDED_YIELD_NS));
     for (; now < until; now = sley_now_ns()) {
         if (now >= spin_until && !try_yield(now))
             return false;
-        if (now < spin_until ? spin_once(wait) : wait->ready(wait->arg))
+        if (now < spin_until ? spin_once(wait) : look(wait))
             return true;
     }
     return false;
@@ -146,7 +165,7 @@ static sley_status sleep_until_ready(struct sley_wait *wait, struct sley_bell *b
 
 sley_status sley_wait(struct sley_wait *wait)
 {
-    if (wait->patience == SLEY_WAIT_SPIN ? spin_once(wait) : wait->ready(wait->arg))
+    if (wait->patience == SLEY_WAIT_SPIN ? spin_once(wait) : look(wait))
         return SLEY_OK;
     int64_t now = sley_now_ns();
     if (wait->started_ns == 0)
@@ -154,6 +173,8 @@ sley_status sley_wait(struct sley_wait *wait)
     if (stay_awake(wait, now))
         return SLEY_OK;
 
+    if (wait->patience & SLEY_WAIT_NETWORK)
+        atomic_load(&network)->hand_over();
     struct sley_bell silent = {0};
     struct sley_bell *bell = wait->bell ? wait->bell : &silent;
     atomic_fetch_add(&bell->sleepers, 1);

@@ -16,8 +16,25 @@ struct sley_bell {
 enum sley_patience {
     SLEY_WAIT_SPIN,  /* the other side has a core of its own */
     SLEY_WAIT_YIELD, /* threads outnumber cores: the other side may need this one */
-    SLEY_WAIT_SLEEP  /* nothing is expected soon */
+    SLEY_WAIT_SLEEP, /* nothing is expected soon */
+    /* Added to one of those: what is awaited may come from another host, so the waiter moves the
+     * network while it is awake. */
+    SLEY_WAIT_NETWORK = 4
 };
+
+/* The same patience, for a wait that the network has no part in. */
+static inline enum sley_patience sley_local_patience(enum sley_patience patience)
+{
+    return patience & ~SLEY_WAIT_NETWORK;
+}
+
+struct sley_wait_hooks {
+    void (*drive)(void);     /* move the network a little, unless another thread is */
+    void (*hand_over)(void); /* the waiter is going to sleep */
+};
+
+/* The network calls this before any wait has SLEY_WAIT_NETWORK. */
+void sley_wait_serve_network(const struct sley_wait_hooks *hooks);
 
 struct sley_wait {
     /* Whether the wait is over. Its loads must be sequentially consistent (the default). */

@@ -1,6 +1,7 @@
 sley_objects(sley_comm
-  comm.c config.c end.c enrol.c health.c init.c lobby.c query.c resources.c split.c
+  comm.c config.c end.c enrol.c health.c init.c lobby.c lobby_all.c query.c resources.c split.c
   ballot.c bind.c buffers.c control.c cpu_shares.c hosts.c life.c
   add.c blame.c call.c flight.c group.c group_run.c meeting.c order.c
+  notice.c network/attach.c network/cards.c network/envoy.c network/mirror.c network/news.c
   profile.c team.c tuning.c)
 add_subdirectory(recovery)

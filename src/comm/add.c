@@ -43,7 +43,7 @@ static sley_status acquire(sley_comm *comm, _Atomic int32_t *lock)
         sley_wait(&(struct sley_wait){.ready = try_lock,
                                       .poll = watch_holder,
                                       .arg = &claim,
-                                      .patience = comm->patience,
+                                      .patience = sley_local_patience(comm->patience),
                                       .timeout_us = comm->timeout_us}) == SLEY_OK)
         return SLEY_OK;
     sley_status st = sley_control_status(comm->control);

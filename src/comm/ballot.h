@@ -3,7 +3,7 @@
 #ifndef SLEY_COMM_BALLOT_H
 #define SLEY_COMM_BALLOT_H
 
-#include <sley/core.h>
+#include <sley/comm.h>
 
 #include <stdatomic.h>
 
@@ -20,5 +20,8 @@ struct sley_ballot_box {
 
 /* `words`, if not null, receives every rank's. */
 sley_status sley_ballot(const struct sley_call *call, uint64_t *words, uint64_t word);
+
+/* The handler of SLEY_NOTICE_BALLOT. */
+void sley_ballot_hear(sley_comm *comm, int from, const void *data, size_t bytes);
 
 #endif

@@ -11,7 +11,8 @@ struct sley_place sley_comm_place(const sley_comm *comm)
         return self->place;
     struct sley_place place = {0};
     for (int r = 0; r < comm->size; r++) {
-        bool same = CPU_EQUAL(&sley_comm_member(comm, r)->cpus.mask, &self->cpus.mask);
+        bool same = sley_same_machine(comm->control, r, comm->rank) &&
+                    CPU_EQUAL(&sley_comm_member(comm, r)->cpus.mask, &self->cpus.mask);
         place.rank += same && r < comm->rank;
         place.ranks += same;
     }

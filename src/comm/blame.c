@@ -1,5 +1,7 @@
 #include "comm/blame.h"
 
+#include "comm/network/news.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -123,6 +125,7 @@ sley_status sley_blame_peer(const struct sley_call *call, int peer)
 
 sley_status sley_blame_mismatch(const struct sley_call *call, int peer)
 {
+    sley_news_exchange(call->comm, SLEY_PARTING_US);
     uint64_t number = first_difference(call, peer);
     if (number == 0)
         number = sley_min(call->number, atomic_load(&flight_of(call->comm, peer)->entered));
@@ -155,7 +158,9 @@ static bool is_waiting(const sley_comm *comm, int rank, int64_t now)
     const struct sley_flight *flight = flight_of(comm, rank);
     bool busy = atomic_load(&flight->finished) < atomic_load(&flight->entered) ||
                 atomic_load(&flight->in_messages);
-    return busy && now - atomic_load(&flight->polled_ns) < STILL_WAITING_NS;
+    /* Between hosts its record may be old, or it may be asking for news before it lays blame. */
+    int64_t slack = comm->news ? sley_news_lag_ns(comm) + SLEY_ANSWER_US * INT64_C(1000) : 0;
+    return busy && now - atomic_load(&flight->polled_ns) < STILL_WAITING_NS + slack;
 }
 
 bool sley_rank_is_waiting(const sley_comm *comm, int rank)
@@ -197,8 +202,9 @@ static int end_of_chain(const sley_comm *comm, int rank, int64_t now)
     return rank;
 }
 
-struct sley_rankset sley_blame_beyond(const sley_comm *comm, const struct sley_rankset *awaited)
+struct sley_rankset sley_blame_beyond(sley_comm *comm, const struct sley_rankset *awaited)
 {
+    sley_news_exchange(comm, SLEY_ANSWER_US);
     int64_t now = sley_now_ns();
     struct sley_rankset ends = {0};
     for (int r = sley_rankset_next(awaited, 0); r >= 0; r = sley_rankset_next(awaited, r + 1)) {
@@ -212,6 +218,7 @@ struct sley_rankset sley_blame_beyond(const sley_comm *comm, const struct sley_r
 sley_status sley_blame_stall(const struct sley_call *call, int peer)
 {
     sley_comm *comm = call->comm;
+    sley_news_exchange(comm, SLEY_ANSWER_US);
     int64_t now = sley_now_ns();
     struct sley_rankset late = {0};
     for (int r = 0; r < comm->size; r++) {

@@ -19,7 +19,7 @@ bool sley_rank_is_waiting(const sley_comm *comm, int rank);
 
 /* The ranks that hold up the `awaited` ones and wait for nobody. It is empty if all wait in
  * circles. */
-struct sley_rankset sley_blame_beyond(const sley_comm *comm, const struct sley_rankset *awaited);
+struct sley_rankset sley_blame_beyond(sley_comm *comm, const struct sley_rankset *awaited);
 
 /* Append a few sentences on where the `ranks` are: "; rank 2 (pid 7 on host) last finished
  * operation 6, barrier". */

@@ -1,6 +1,8 @@
 /* The handle: making it, checking it, and the one teardown. */
 #include "comm/phase.h"
 
+#include "comm/network/attach.h"
+#include "comm/network/news.h"
 #include "comm/resources.h"
 
 #define MAX_HANDLES 16384
@@ -129,7 +131,8 @@ static void withdraw(sley_comm *comm)
 static bool all_gone(struct sley_control *control)
 {
     uint32_t rank = 0;
-    while (rank < control->size && sley_member_gone(&control->members[rank]))
+    while (rank < control->size &&
+           (control->members[rank].network.is_mirror || sley_member_gone(&control->members[rank])))
         rank++;
     return rank == control->size;
 }
@@ -139,6 +142,10 @@ static void leave(sley_comm *comm)
     struct sley_member *self = sley_comm_member(comm, comm->rank);
     atomic_store(&self->state, SLEY_MEMBER_LEFT);
     sley_bell_ring(&self->bell);
+    if (comm->transport && atomic_load(&comm->control->started))
+        sley_news_exchange(comm, SLEY_PARTING_US);
+    if (comm->transport)
+        comm->transport->close(comm->transport);
     sley_keeper_let_go(&comm->resources->keeper, self);
     /* A forked child holds the segment for as long as it lives. Leave it nothing to hold. */
     if (all_gone(comm->control))
@@ -152,11 +159,11 @@ void sley_comm_free(sley_comm *comm)
     if (comm->background.started)
         pthread_join(comm->background.thread, NULL);
     sley_order_drain(comm);
-    sley_comm_flush(comm);
+    atomic_store(&comm->leaving, true);
+    sley_network_part(comm);
     sley_comm_drop_parts(comm); /* which may wait for a peer, so an abort must still reach it */
+    sley_network_part(comm);    /* for what they have sent since */
     withdraw(comm);
-    if (comm->transport)
-        comm->transport->close(comm->transport);
     if (comm->control)
         leave(comm);
     if (comm->segment)

@@ -61,6 +61,7 @@ struct sley_comm {
     _Atomic enum sley_phase phase; /* changed under sley_handles_lock() */
     atomic_uint aborted;           /* how often, by this rank */
     _Atomic int64_t timeout_us;    /* positive, or SLEY_TIMEOUT_NEVER */
+    atomic_bool leaving;           /* its teardown has begun */
 
     /* Fixed once it has started. */
     bool nonblocking, check_pointers;
@@ -71,6 +72,7 @@ struct sley_comm {
     struct sley_transport *transport; /* null when every peer is a plain pointer */
     const struct sley_hosts *hosts;   /* in `control` */
     struct sley_rankset direct;       /* the ranks whose memory this one has pointers to */
+    struct sley_news *news;           /* null unless the network joins its hosts */
     struct sley_order *order;         /* in `resources` */
     struct sley_segment *segment;
     struct sley_resources *resources;
@@ -105,6 +107,12 @@ static inline struct sley_member *sley_comm_member(const sley_comm *comm, int ra
     return &comm->control->members[rank];
 }
 
+/* Whether `rank` is on another host, so that its record here is a mirror. */
+static inline bool sley_comm_is_remote(const sley_comm *comm, int rank)
+{
+    return sley_comm_member(comm, rank)->network.is_mirror;
+}
+
 /* A checked timeout, with the default filled in. */
 static inline int64_t sley_comm_timeout(const sley_comm *comm, int64_t timeout_us)
 {
@@ -112,9 +120,14 @@ static inline int64_t sley_comm_timeout(const sley_comm *comm, int64_t timeout_u
 }
 
 /* Return once all that this rank has sent has landed. */
+static inline sley_status sley_comm_flush_within(const sley_comm *comm, int64_t timeout_us)
+{
+    return comm->transport ? comm->transport->flush(comm->transport, NULL, timeout_us) : SLEY_OK;
+}
+
 static inline sley_status sley_comm_flush(const sley_comm *comm)
 {
-    return comm->transport ? comm->transport->flush(comm->transport) : SLEY_OK;
+    return sley_comm_flush_within(comm, SLEY_TIMEOUT_DEFAULT);
 }
 
 /* Return once the network has all that this rank has sent, and nothing is lent to it. */

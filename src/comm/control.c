@@ -29,27 +29,33 @@ static bool has_failed(void *arg)
     return atomic_load(&control->failed_by) != 0;
 }
 
-sley_status sley_control_fail(struct sley_control *control, int rank)
+void sley_control_offer(struct sley_control *control, int rank)
 {
     struct sley_member *self = &control->members[rank];
-    if (atomic_exchange(&self->error_claimed, true)) {
-        /* Another thread of this rank is about to commit, if it has not yet. */
-        sley_wait(
-            &(struct sley_wait){.ready = has_failed, .arg = control, .patience = SLEY_WAIT_YIELD});
-        return sley_control_status(control);
-    }
+    if (atomic_exchange(&self->error_claimed, true))
+        return;
     /* Written first and then chosen, so that a reader never sees half a message. */
     self->error = *sley_error_last();
-    if (atomic_compare_exchange_strong(&control->failed_by, &(uint32_t){0}, rank + 1)) {
-        sley_bell_ring(&control->start_bell);
-        for (uint32_t r = 0; r < control->size; r++)
-            sley_bell_ring(&control->members[r].bell);
-    }
+    if (!atomic_compare_exchange_strong(&control->failed_by, &(uint32_t){0}, rank + 1))
+        return;
+    sley_bell_ring(&control->start_bell);
+    for (uint32_t r = 0; r < control->size; r++)
+        sley_bell_ring(&control->members[r].bell);
+    if (atomic_load(&control->network.placed))
+        sley_node_hurry();
+}
+
+sley_status sley_control_fail(struct sley_control *control, int rank)
+{
+    sley_control_offer(control, rank);
+    /* Another thread of this rank may have claimed its record, and be about to commit. */
+    sley_wait(
+        &(struct sley_wait){.ready = has_failed, .arg = control, .patience = SLEY_WAIT_YIELD});
     return sley_control_status(control);
 }
 
 void sley_append_member(char *text, size_t size, const struct sley_control *control, int rank)
 {
     sley_append(text, size, "rank %d (pid %d on %s)", rank, control->members[rank].pid,
-                control->host);
+                sley_member_hostname(control, rank));
 }

@@ -11,6 +11,7 @@
 #include "comm/flight.h"
 #include "comm/hosts.h"
 #include "comm/meeting.h"
+#include "comm/network/remote.h"
 #include "comm/recovery/ledger.h"
 #include "comm/tuning.h"
 #include "transport/job.h"
@@ -68,6 +69,7 @@ struct sley_member {
     int32_t parent_rank;                /* or -1 */
     int32_t pretend_host;               /* its label in SLEY_HOSTS, as in its first forebear */
 
+    struct sley_remote_member network;
     struct sley_seat seat;
     struct sley_ballot_box ballots;
     struct sley_ledger_pages ledger_pages;
@@ -104,6 +106,7 @@ struct sley_control {
     _Atomic int64_t usher_ns; /* when the usher last looked at its socket */
     _Atomic uint32_t started;
     struct sley_bell start_bell;
+    struct sley_remote_control network;
 
     _Alignas(SLEY_APART) _Atomic uint32_t failed_by; /* 1 + the rank whose `error` it is, or 0 */
     _Alignas(SLEY_APART) _Atomic uint64_t verdicts;  /* how many the seats have published */
@@ -122,11 +125,26 @@ sley_status sley_control_init(struct sley_control *control, int size, int transp
  * every rank. Returns the failure that stands, as the last error. */
 sley_status sley_control_fail(struct sley_control *control, int rank);
 
+/* The same without waiting, and with no result. `rank` may be on another host. */
+void sley_control_offer(struct sley_control *control, int rank);
+
 /* SLEY_OK, or the communicator's failure, as the last error. */
 static inline sley_status sley_control_status(struct sley_control *control)
 {
     uint32_t by = atomic_load(&control->failed_by);
     return by == 0 ? SLEY_OK : sley_error_raise(&control->members[by - 1].error);
+}
+
+static inline const char *sley_member_hostname(const struct sley_control *control, int rank)
+{
+    const struct sley_remote_member *network = &control->members[rank].network;
+    return network->is_mirror ? network->hostname : control->host;
+}
+
+/* Whether two ranks draw on the same CPUs, as the containers of one machine do. */
+static inline bool sley_same_machine(const struct sley_control *control, int one, int other)
+{
+    return control->members[one].network.machine == control->members[other].network.machine;
 }
 
 /* Append "rank 2 (pid 4711 on host)". */

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "comm/add.h"
+#include "comm/network/attach.h"
 #include "comm/resources.h"
 
 #include <inttypes.h>
@@ -44,12 +45,17 @@ static void land_add(void *arg, struct sley_remote dst, const void *src, size_t 
 /* What rank 0 decides for all. */
 static sley_status lead(struct sley_control *control, const struct sley_config *config)
 {
-    if (*config->name)
-        memcpy(control->name, config->name, sizeof control->name);
-    else
-        sley_append(control->name, sizeof control->name, "%016" PRIx64, control->job.name);
+    memcpy(control->name, config->name, sizeof control->name);
     control->parent_hash = config->parent ? config->parent->control->job.name : 0;
     return sley_tuning_read(&control->tuning, (int)control->size);
+}
+
+sley_status sley_enrol_pretend_host(int *label, const struct sley_config *config, int rank)
+{
+    if (!config->parent)
+        return sley_pretend_host(label, rank);
+    *label = sley_comm_member(config->parent, config->parent->rank)->pretend_host;
+    return SLEY_OK;
 }
 
 sley_status sley_enrol_settle(sley_comm *comm, const struct sley_config *config)
@@ -62,9 +68,7 @@ sley_status sley_enrol_settle(sley_comm *comm, const struct sley_config *config)
     self->place = config->place;
     memcpy(self->buffers, config->buffers, sizeof self->buffers);
     self->parent_rank = config->parent ? config->parent->rank : -1;
-    sley_status st = sley_pretend_host(&self->pretend_host, comm->rank);
-    if (config->parent)
-        self->pretend_host = sley_comm_member(config->parent, self->parent_rank)->pretend_host;
+    sley_status st = sley_enrol_pretend_host(&self->pretend_host, config, comm->rank);
     if (st == SLEY_OK && comm->rank == 0)
         st = lead(comm->control, config);
     if (st == SLEY_OK && config->watched)
@@ -78,16 +82,28 @@ sley_status sley_enrol_settle(sley_comm *comm, const struct sley_config *config)
     return SLEY_OK;
 }
 
-void sley_enrol_start(struct sley_control *control, const struct sley_config *config)
+sley_status sley_enrol_connect(sley_comm *comm)
 {
+    return sley_network_attach(comm, (struct sley_landing){wake_peer, land_add, comm});
+}
+
+void sley_enrol_agree(struct sley_control *control, const struct sley_config *config)
+{
+    if (!*control->name)
+        sley_append(control->name, sizeof control->name, "%016" PRIx64, control->job.name);
     uint16_t labels[SLEY_MAX_RANKS] = {0};
     for (uint32_t r = 0; control->transport == SLEY_TRANSPORT_TEST && r < control->size; r++)
         labels[r] = (uint16_t)control->members[r].pretend_host;
-    sley_hosts_init(&control->hosts, labels, (int)control->size);
+    if (!atomic_load(&control->network.placed))
+        sley_hosts_init(&control->hosts, labels, (int)control->size);
     /* The parent's other ranks still want their cores. */
     control->crowded = config->parent && config->parent->control->crowded;
     sley_control_share_cpus(control);
     sley_config_agree(control);
+}
+
+void sley_enrol_start(struct sley_control *control)
+{
     atomic_store(&control->started, 1);
     sley_bell_ring(&control->start_bell);
 }
@@ -95,7 +111,9 @@ void sley_enrol_start(struct sley_control *control, const struct sley_config *co
 void sley_enrol_finish(sley_comm *comm)
 {
     const struct sley_control *control = comm->control;
-    const struct sley_hosts *hosts = comm->hosts = &control->hosts;
+    const struct sley_hosts *hosts = &control->hosts;
+    if (!comm->news)
+        comm->hosts = hosts;
     /* Unless ranks pretend to be on several hosts, the test transport stands between them all. */
     bool apart = comm->transport && !*sley_setting_text(SLEY_SETTING_HOSTS) &&
                  control->transport == SLEY_TRANSPORT_TEST;
@@ -103,7 +121,8 @@ void sley_enrol_finish(sley_comm *comm)
         if (r == comm->rank || (!apart && hosts->host_of[r] == hosts->host_of[comm->rank]))
             sley_rankset_add(&comm->direct, r);
     }
-    comm->patience = control->crowded ? SLEY_WAIT_YIELD : SLEY_WAIT_SPIN;
+    comm->patience = (control->crowded ? SLEY_WAIT_YIELD : SLEY_WAIT_SPIN) |
+                     (comm->news ? SLEY_WAIT_NETWORK : 0);
     sley_log(SLEY_LOG_INFO, "rank %d of %d in %s: %s kernels, threads %d, %s", comm->rank,
              comm->size, control->name, comm->family->name, control->members[comm->rank].threads,
              control->crowded ? "sharing cores" : "a core for each");

@@ -1,9 +1,12 @@
 /* The ways to make a first communicator. */
 #include "base/log.h"
+#include "base/memory.h"
 #include "comm/lobby.h"
 #include "comm/phase.h"
 
 #include <sley/bind.h>
+
+#include <stdlib.h>
 
 static sley_status check_size(int size)
 {
@@ -85,6 +88,44 @@ sley_status sley_comm_init(sley_comm **comm, const sley_unique_id *id, int rank,
 {
     struct sley_job job;
     sley_status st = sley_job_from_id(&job, id);
+    job.root.spread = sley_job_spread(size);
+    return st == SLEY_OK ? init_rank(comm, &job, rank, size, options) : st;
+}
+
+static sley_status gather_job(struct sley_job *job, int size, sley_allgather_fn *allgather,
+                              void *arg)
+{
+    sley_unique_id own;
+    sley_status st = sley_unique_id_create(&own);
+    sley_unique_id *ids = st == SLEY_OK ? sley_alloc(size * sizeof *ids, "start-up") : NULL;
+    if (!ids)
+        return sley_error_last()->status;
+    sley_fail(SLEY_ESYSTEM, "it gave no reason");
+    st = allgather(ids, &own, sizeof own, arg);
+    if (st != SLEY_OK)
+        sley_fail(st, "the caller's allgather failed: %s", sley_last_error());
+    bool spans = false;
+    /* Rank 0's is read last, and stands. */
+    for (int r = size - 1; st == SLEY_OK && r >= 0; r--) {
+        uint64_t previous = job->root.host_key;
+        if (sley_job_from_id(job, &ids[r]) != SLEY_OK)
+            st = sley_fail(sley_error_last()->status,
+                           "the caller's allgather gave bad bytes for rank %d: %s", r,
+                           sley_last_error());
+        spans = spans || (r < size - 1 && job->root.host_key != previous);
+    }
+    job->root.spread = spans ? SLEY_MANY_HOSTS : SLEY_ONE_HOST;
+    free(ids);
+    return st;
+}
+
+sley_status sley_comm_init_allgather(sley_comm **comm, sley_allgather_fn *allgather, void *arg,
+                                     int rank, int size, const sley_comm_options *options)
+{
+    struct sley_job job = {0};
+    sley_status st = allgather ? check_size(size) : sley_fail_null("allgather");
+    if (st == SLEY_OK)
+        st = gather_job(&job, size, allgather, arg);
     return st == SLEY_OK ? init_rank(comm, &job, rank, size, options) : st;
 }
 

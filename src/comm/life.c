@@ -1,5 +1,6 @@
 #include "comm/life.h"
 
+#include "base/settings.h"
 #include "base/thread.h"
 
 #include <errno.h>
@@ -97,8 +98,18 @@ sley_status sley_fail_gone(struct sley_control *control, int rank)
 {
     char who[128] = "";
     sley_append_member(who, sizeof who, control, rank);
-    bool left = atomic_load(&control->members[rank].state) == SLEY_MEMBER_LEFT;
-    sley_fail(SLEY_EPEER, "%s %s", who, left ? "destroyed its communicator" : "died");
+    struct sley_member *member = &control->members[rank];
+    int32_t loss = atomic_load(&member->network.loss);
+    if (atomic_load(&member->state) == SLEY_MEMBER_LEFT)
+        sley_fail(SLEY_EPEER, "%s destroyed its communicator", who);
+    else if (loss == SLEY_LOSS_SILENT)
+        sley_fail(SLEY_EPEER,
+                  "%s, whose host was silent for %s s (SLEY_HEARTBEAT_TIMEOUT), was cut off, "
+                  "stopped or died",
+                  who, sley_setting_text(SLEY_SETTING_HEARTBEAT_TIMEOUT));
+    else
+        sley_fail(SLEY_EPEER, "%s %s", who,
+                  loss == SLEY_LOSS_BROKEN ? "lost its connection or died" : "died");
     sley_rankset_add(&sley_error_last()->ranks, rank);
     return SLEY_EPEER;
 }

@@ -38,6 +38,14 @@ static inline bool sley_member_gone(struct sley_member *member)
     return sley_member_probe(member) >= SLEY_MEMBER_LEFT;
 }
 
+/* Whether it counts as dead only because it cannot be reached. It may be alive behind a partition.
+ */
+static inline bool sley_member_lost(struct sley_member *member)
+{
+    return atomic_load(&member->state) == SLEY_MEMBER_DEAD &&
+           atomic_load(&member->network.loss) != SLEY_LOSS_NONE;
+}
+
 /* SLEY_EPEER, blaming `rank`, which has gone: "rank 2 (pid 4711 on host) died". */
 sley_status sley_fail_gone(struct sley_control *control, int rank);
 

@@ -1,6 +1,7 @@
 #include "comm/lobby.h"
 
 #include "comm/enrol.h"
+#include "comm/network/envoy.h"
 #include "comm/phase.h"
 #include "transport/rendezvous.h"
 
@@ -25,6 +26,8 @@ struct lobby {
     struct sley_rankset met;   /* the ranks that have been let in or told of the failure */
     struct sley_error failure; /* kept here, since there may be no control block */
     int64_t leaves_ns;
+    struct sley_envoy envoy;
+    bool placed; /* all ranks have come, on several hosts */
 };
 
 static sley_status fail_gone(sley_comm *comm, int rank)
@@ -41,7 +44,9 @@ static sley_status fail_missing(sley_comm *comm)
     bool attended = (sley_now_ns() - atomic_load(&comm->control->usher_ns)) / 1000 <
                     sley_max(SILENT_USHER_US, comm->timeout_us / 2);
     for (int r = 0; attended && r < comm->size; r++) {
-        if (atomic_load(&sley_comm_member(comm, r)->state) < SLEY_MEMBER_PRESENT)
+        struct sley_member *member = sley_comm_member(comm, r);
+        if (atomic_load(&member->state) < SLEY_MEMBER_PRESENT &&
+            !atomic_load(&member->network.elsewhere))
             sley_rankset_add(&missing, r);
     }
     struct sley_error *error = sley_error_last();
@@ -53,6 +58,7 @@ static sley_status fail_missing(sley_comm *comm)
     error->ranks = missing;
     sley_append_ranks(error->message, sizeof error->message, &missing);
     sley_append(error->message, sizeof error->message, stalled ? " stalled" : " did not join");
+    sley_append_root_trouble(error->message, sizeof error->message, comm->control);
     return sley_control_fail(comm->control, comm->rank);
 }
 
@@ -100,6 +106,7 @@ static void usher_fail(struct lobby *lobby)
     if (comm->control)
         sley_control_fail(comm->control, comm->rank);
     lobby->failure = *sley_error_last();
+    sley_envoy_fail(&lobby->envoy);
     /* Latecomers have had their time, or will hear from their own lookouts. */
     bool lingers = lobby->failure.status != SLEY_ETIMEDOUT && !lobby->lookout;
     lobby->leaves_ns = lingers ? sley_now_ns() + LINGER_NS : 0;
@@ -163,7 +170,9 @@ static bool all_present(struct lobby *lobby)
 static bool all_met(const struct lobby *lobby)
 {
     int rank = 0;
-    while (rank < lobby->comm->size && sley_rankset_has(&lobby->met, rank))
+    const struct sley_rollcall *call = lobby->envoy.call;
+    while (rank < lobby->comm->size &&
+           (sley_rankset_has(&lobby->met, rank) || (call && sley_rankset_has(&call->roster, rank))))
         rank++;
     return rank == lobby->comm->size;
 }
@@ -178,6 +187,10 @@ static bool usher_is_done(void *arg)
         sley_status st = watch_lobby(lobby);
         if (st == SLEY_OK && all_present(lobby))
             return true;
+        if (st == SLEY_OK)
+            st = sley_envoy_step(&lobby->envoy, &lobby->placed);
+        if (lobby->placed)
+            return true;
         if (st == SLEY_OK && comm->timeout_us > 0 &&
             (now - lobby->since_ns) / 1000 >= comm->timeout_us)
             st = fail_missing(comm);
@@ -185,7 +198,14 @@ static bool usher_is_done(void *arg)
             return false;
         usher_fail(lobby);
     }
+    if (lobby->envoy.call)
+        sley_envoy_step(&lobby->envoy, &(bool){false});
     return now >= lobby->leaves_ns || all_met(lobby) || atomic_load(&comm->aborted);
+}
+
+static int usher_descriptor(void *arg)
+{
+    return sley_envoy_descriptor(&((struct lobby *)arg)->envoy);
 }
 
 static sley_status be_usher(struct lobby *lobby, const struct sley_config *config,
@@ -193,28 +213,54 @@ static sley_status be_usher(struct lobby *lobby, const struct sley_config *confi
 {
     sley_comm *comm = lobby->comm;
     sley_rankset_add(&lobby->met, comm->rank);
+    lobby->envoy = (struct sley_envoy){
+        .comm = comm, .job = job, .since_ns = lobby->since_ns, .poll = watch_lobby, .arg = lobby};
     sley_status st = sley_enrol_attach(comm, config);
     if (st == SLEY_OK)
         comm->control->usher = comm->rank;
     st = st == SLEY_OK ? sley_enrol_settle(comm, config) : blame_self(comm);
     if (st != SLEY_OK)
         usher_fail(lobby);
-    struct sley_usher usher = {job,           comm->segment, usher_admit,
-                               usher_hung_up, usher_is_done, lobby};
+    struct sley_usher usher = {job,           comm->segment,    usher_admit, usher_hung_up,
+                               usher_is_done, usher_descriptor, lobby};
     if (sley_rendezvous_serve(listener, &usher) != SLEY_OK) {
         blame_self(comm);
         usher_fail(lobby);
     }
+    if (lobby->failure.status == SLEY_OK && !lobby->placed)
+        sley_enrol_agree(comm->control, config);
+    else if (lobby->failure.status == SLEY_OK &&
+             sley_envoy_introduce(&lobby->envoy, config) != SLEY_OK)
+        usher_fail(lobby);
+    sley_envoy_close(&lobby->envoy);
     if (lobby->failure.status != SLEY_OK)
         return sley_error_raise(&lobby->failure);
     /* Only now that the socket is closed, so that the job's next communicator finds it free. */
-    sley_enrol_start(comm->control, config);
+    sley_enrol_start(comm->control);
     return SLEY_OK;
 }
 
-static bool has_started(void *arg)
+/* Whether it has started, or the rank is to connect to other hosts first. */
+static bool is_called(void *arg)
 {
-    return atomic_load(&((struct lobby *)arg)->comm->control->started);
+    const sley_comm *comm = ((struct lobby *)arg)->comm;
+    return atomic_load(&comm->control->started) ||
+           (!comm->news && atomic_load(&comm->control->network.placed));
+}
+
+static sley_status await_call(struct lobby *lobby, int64_t timeout_us, int64_t since_ns)
+{
+    sley_comm *comm = lobby->comm;
+    sley_status st = sley_wait(&(struct sley_wait){.ready = is_called,
+                                                   .poll = watch_lobby,
+                                                   .arg = lobby,
+                                                   .bell = &comm->control->start_bell,
+                                                   .patience = SLEY_WAIT_SLEEP,
+                                                   .timeout_us = timeout_us,
+                                                   .started_ns = since_ns});
+    if (st == SLEY_OK)
+        return SLEY_OK;
+    return st == SLEY_ETIMEDOUT ? fail_missing(comm) : sley_control_fail(comm->control, comm->rank);
 }
 
 static sley_status be_guest(struct lobby *lobby, const struct sley_config *config, int connection)
@@ -225,32 +271,39 @@ static sley_status be_guest(struct lobby *lobby, const struct sley_config *confi
     sley_rendezvous_hang_up(connection, st);
     if (st != SLEY_OK)
         return st;
-    st = sley_wait(&(struct sley_wait){.ready = has_started,
-                                       .poll = watch_lobby,
-                                       .arg = lobby,
-                                       .bell = &comm->control->start_bell,
-                                       .patience = SLEY_WAIT_SLEEP,
-                                       .timeout_us = comm->timeout_us,
-                                       .started_ns = lobby->since_ns});
-    if (st == SLEY_OK)
-        return SLEY_OK;
-    return st == SLEY_ETIMEDOUT ? fail_missing(comm) : sley_control_fail(comm->control, comm->rank);
+    st = await_call(lobby, comm->timeout_us, lobby->since_ns);
+    if (st != SLEY_OK || !atomic_load(&comm->control->network.placed))
+        return st;
+    st = sley_enrol_connect(comm);
+    /* The usher has a deadline for each of the steps that are left, and knows who is late. */
+    int64_t timeout_us =
+        comm->timeout_us > 0 ? sley_min(comm->timeout_us, INT64_MAX / 4) * 2 + 2000000 : 0;
+    return st == SLEY_OK ? await_call(lobby, timeout_us, 0) : st;
 }
 
 sley_status sley_lobby_join(sley_comm *comm, const struct sley_config *config,
-                            const struct sley_job *job, const struct sley_lookout *lookout)
+                            const struct sley_job *given, const struct sley_lookout *lookout)
 {
     if (comm->size == 1)
         return sley_lobby_join_all(&comm, config);
+    struct sley_job located = *given;
+    const struct sley_job *job = &located;
+    int pretend_host = 0;
+    sley_status st = sley_envoy_locate(&located, config, comm->size);
+    if (st == SLEY_OK && config->transport != SLEY_TRANSPORT_TEST)
+        st = sley_enrol_pretend_host(&pretend_host, config, comm->rank);
+    if (st != SLEY_OK)
+        return st;
     struct lobby lobby = {
         .comm = comm, .lookout = lookout, .since_ns = sley_now_ns(), .next_probe = comm->rank};
     struct sley_visitor visitor = {.job = job,
                                    .hello = {comm->rank, comm->size, getpid(), config->transport},
+                                   .pretend_host = pretend_host,
                                    .timeout_us = comm->timeout_us,
                                    .poll = watch_outside,
                                    .arg = &lobby};
     int socket = -1;
-    sley_status st = sley_rendezvous_arrive(&socket, &comm->segment, &visitor);
+    st = sley_rendezvous_arrive(&socket, &comm->segment, &visitor);
     for (int r = 0; lookout && visitor.usher_pid != 0 && r < comm->size; r++) {
         if (r != comm->rank && lookout->pid_of(lookout->arg, r) == visitor.usher_pid)
             sley_rankset_add(&sley_error_last()->ranks, r);
@@ -261,26 +314,4 @@ sley_status sley_lobby_join(sley_comm *comm, const struct sley_config *config,
     if (st == SLEY_OK)
         sley_enrol_finish(comm);
     return st;
-}
-
-sley_status sley_lobby_join_all(sley_comm **ranks, const struct sley_config *config)
-{
-    struct sley_config together = *config;
-    together.watched = false;
-    int size = ranks[0]->size;
-    for (int r = 0; r < size; r++) {
-        if (r > 0) {
-            ranks[r]->segment = ranks[0]->segment;
-            sley_segment_retain(ranks[r]->segment);
-        }
-        sley_status st = sley_enrol_attach(ranks[r], &together);
-        if (st == SLEY_OK)
-            st = sley_enrol_settle(ranks[r], &together);
-        if (st != SLEY_OK)
-            return st;
-    }
-    sley_enrol_start(ranks[0]->control, &together);
-    for (int r = 0; r < size; r++)
-        sley_enrol_finish(ranks[r]);
-    return SLEY_OK;
 }

@@ -1,6 +1,7 @@
 #include "comm/meeting.h"
 
-#include "comm/comm.h"
+#include "comm/network/mirror.h"
+#include "comm/network/news.h"
 
 #include <string.h>
 
@@ -27,6 +28,13 @@ struct meeting {
     int next_arrival; /* the leader has seen every member below this */
     int next_probe;
     uint64_t verdicts_seen;
+
+    bool spans; /* some members are on other hosts */
+    struct suspect {
+        int rank;
+        uint64_t mark;
+        int64_t since_ns; /* 0 if there is none */
+    } suspect;
 };
 
 static struct sley_seat *seat_of(const struct meeting *meeting, int rank)
@@ -50,6 +58,59 @@ static void load_words(void *value, _Atomic uint64_t *words, size_t bytes)
         uint64_t word = atomic_load(&words[i]);
         memcpy((char *)value + i * 8, &word, 8);
     }
+}
+
+void sley_seat_read(struct sley_seat_copy *copy, struct sley_seat *seat)
+{
+    copy->mark = atomic_load(&seat->mark);
+    copy->since_ns = atomic_load(&seat->since_ns);
+    load_words(&copy->list, seat->list, sizeof copy->list);
+    copy->mark = atomic_load(&seat->mark) == copy->mark ? copy->mark : 0;
+    copy->verdict_ns = atomic_load(&seat->verdict_ns);
+    load_words(&copy->verdict, seat->verdict, sizeof copy->verdict);
+    copy->verdict_ns = atomic_load(&seat->verdict_ns) == copy->verdict_ns ? copy->verdict_ns : 0;
+}
+
+static void publish_verdict(const sley_comm *comm, int author, const struct sley_verdict *verdict,
+                            int64_t when_ns)
+{
+    struct sley_seat *seat = &sley_comm_member(comm, author)->seat;
+    atomic_store(&seat->verdict_ns, 0);
+    store_words(seat->verdict, verdict, sizeof *verdict);
+    atomic_store(&seat->verdict_ns, when_ns);
+    atomic_fetch_add(&comm->control->verdicts, 1);
+    for (int r = 0; (r = sley_rankset_next(&verdict->list, r)) >= 0 && r < comm->size; r++)
+        sley_bell_ring(&sley_comm_member(comm, r)->bell);
+}
+
+void sley_seat_mirror(const sley_comm *comm, int rank, const struct sley_seat_copy *copy)
+{
+    struct sley_seat *seat = &sley_comm_member(comm, rank)->seat;
+    if (copy->verdict_ns != 0)
+        publish_verdict(comm, rank, &copy->verdict, copy->verdict_ns);
+    uint64_t shown = atomic_load(&seat->mark);
+    bool same_call = ((shown ^ copy->mark) & ~PHASE_MASK) == 0;
+    /* News that was under way when a leader here released the rank must not seat it again. */
+    if (copy->mark == 0 ||
+        (same_call && ((shown & PHASE_MASK) == IDLE || (copy->mark & PHASE_MASK) == WAITING)))
+        return;
+    if (!same_call) {
+        atomic_store(&seat->mark, shown & ~PHASE_MASK);
+        store_words(seat->list, &copy->list, sizeof copy->list);
+        atomic_store(&seat->since_ns, copy->since_ns);
+    }
+    atomic_store(&seat->mark, copy->mark);
+    sley_ring_local_bells(comm);
+}
+
+void sley_meeting_hear_release(sley_comm *comm, int from, const void *data, size_t bytes)
+{
+    (void)from;
+    struct sley_member *self = sley_comm_member(comm, comm->rank);
+    uint64_t mark = 0;
+    if (sley_notice_read(&mark, sizeof mark, data, bytes) &&
+        atomic_compare_exchange_strong(&self->seat.mark, &mark, mark & ~PHASE_MASK))
+        sley_bell_ring(&self->bell);
 }
 
 static bool same_list(const struct sley_rankset *a, const struct sley_rankset *b)
@@ -128,8 +189,10 @@ static void release_all(const struct meeting *meeting)
     for (int r = meeting->leader; (r = sley_rankset_next(meeting->list, r + 1)) >= 0;) {
         struct sley_seat *seat = seat_of(meeting, r);
         uint64_t mark = atomic_load(&seat->mark);
-        if ((mark & ~COUNTER_MASK) == (meeting->mark & ~COUNTER_MASK))
-            atomic_compare_exchange_strong(&seat->mark, &mark, mark & ~PHASE_MASK);
+        if ((mark & ~COUNTER_MASK) == (meeting->mark & ~COUNTER_MASK) &&
+            atomic_compare_exchange_strong(&seat->mark, &mark, mark & ~PHASE_MASK) &&
+            meeting->spans && sley_comm_is_remote(meeting->comm, r))
+            sley_notice_send(meeting->comm, r, SLEY_NOTICE_RELEASE, &mark, sizeof mark);
         sley_bell_ring(&sley_comm_member(meeting->comm, r)->bell);
     }
     atomic_store(&own->mark, meeting->mark & ~PHASE_MASK);
@@ -191,14 +254,8 @@ static sley_status pass_verdict(const struct meeting *meeting, struct sley_verdi
     if (st != SLEY_OK)
         return st;
     sley_comm *comm = meeting->comm;
-    struct sley_seat *seat = seat_of(meeting, comm->rank);
     verdict->list = *meeting->list;
-    atomic_store(&seat->verdict_ns, 0);
-    store_words(seat->verdict, verdict, sizeof *verdict);
-    atomic_store(&seat->verdict_ns, now);
-    atomic_fetch_add(&comm->control->verdicts, 1);
-    for (int r = 0; (r = sley_rankset_next(meeting->list, r)) >= 0; r++)
-        sley_bell_ring(&sley_comm_member(comm, r)->bell);
+    publish_verdict(comm, comm->rank, verdict, now);
     return raise_verdict(meeting, verdict, comm->rank);
 }
 
@@ -236,6 +293,20 @@ static sley_status check_deadlock(struct meeting *meeting, int rank)
     return sley_control_fail(comm->control, comm->rank);
 }
 
+/* News of a member's next step can overtake this rank's release. So between hosts, what speaks
+ * against a member must hold for a while. */
+static bool has_held(struct meeting *meeting, int rank, bool holds)
+{
+    struct suspect *suspect = &meeting->suspect;
+    uint64_t mark = atomic_load(&seat_of(meeting, rank)->mark);
+    if (suspect->rank == rank && (!holds || suspect->mark != mark))
+        suspect->since_ns = 0;
+    if (holds && suspect->since_ns == 0)
+        *suspect = (struct suspect){rank, mark, sley_now_ns()};
+    return holds && suspect->rank == rank &&
+           sley_now_ns() - suspect->since_ns > 3 * sley_news_lag_ns(meeting->comm);
+}
+
 static sley_status examine(struct meeting *meeting, int rank)
 {
     struct sley_verdict verdict = {.other = rank};
@@ -243,7 +314,8 @@ static sley_status examine(struct meeting *meeting, int rank)
         verdict.status = SLEY_EPEER;
     else if (clashes(meeting, rank, &verdict.evidence))
         verdict.status = SLEY_EMISMATCH;
-    else
+    bool holds = verdict.status != SLEY_OK;
+    if (meeting->comm->news ? !has_held(meeting, rank, holds) : !holds)
         return check_deadlock(meeting, rank);
     /* A member that was released before this one is free to have left, or moved on. */
     if (rank != meeting->leader && is_at(meeting, meeting->leader, meeting->mark, RELEASING))
@@ -282,6 +354,8 @@ static bool has_arrived(const struct meeting *meeting, int rank)
 
 static sley_status time_out(const struct meeting *meeting, int64_t timeout_us)
 {
+    if (meeting->spans)
+        sley_news_exchange(meeting->comm, SLEY_ANSWER_US);
     /* A timeout that came from a verdict finds that verdict again, and so spares the search. */
     sley_status st = follow_verdict(meeting);
     if (st != SLEY_OK)
@@ -311,6 +385,8 @@ static void take_seat(struct meeting *meeting)
     atomic_store_explicit(&seat->since_ns, meeting->since_ns, memory_order_release);
     atomic_store(&seat->mark, meeting->mark);
     sley_bell_ring(&sley_comm_member(meeting->comm, meeting->leader)->bell);
+    if (meeting->spans && sley_comm_is_remote(meeting->comm, meeting->leader))
+        sley_mirror_send_record(meeting->comm, meeting->leader, meeting->comm->rank, true);
 }
 
 sley_status sley_meet(sley_comm *comm, const struct sley_rankset *list, int64_t timeout_us)
@@ -319,7 +395,10 @@ sley_status sley_meet(sley_comm *comm, const struct sley_rankset *list, int64_t 
         .comm = comm, .list = list, .leader = sley_rankset_next(list, 0), .next_probe = comm->rank};
     if (atomic_load(&comm->aborted))
         return look_around(&meeting);
-    sley_status st = sley_comm_flush(comm);
+    for (int r = 0; comm->news && (r = sley_rankset_next(list, r)) >= 0; r++)
+        meeting.spans = meeting.spans || sley_comm_is_remote(comm, r);
+    sley_status st =
+        comm->transport ? comm->transport->flush(comm->transport, list, timeout_us) : SLEY_OK;
     if (st != SLEY_OK)
         return st;
     bool leads = comm->rank == meeting.leader;
@@ -340,5 +419,8 @@ sley_status sley_meet(sley_comm *comm, const struct sley_rankset *list, int64_t 
         st = time_out(&meeting, timeout_us);
     bool withdrawn = atomic_compare_exchange_strong(&seat_of(&meeting, comm->rank)->mark,
                                                     &meeting.mark, meeting.mark & ~PHASE_MASK);
+    /* A next try must come after every verdict on this one, on all hosts. */
+    if (withdrawn && meeting.spans)
+        sley_news_exchange(comm, SLEY_ANSWER_US);
     return withdrawn ? st : SLEY_OK;
 }

@@ -111,7 +111,7 @@ sley_status sley_comm_get_peer(const sley_comm *comm, sley_peer_info *info, int 
     struct sley_member *member = sley_comm_member(comm, rank);
     enum sley_member_state state = sley_member_probe(member);
     sley_peer_info ours = {
-        .hostname = comm->control->host,
+        .hostname = sley_member_hostname(comm->control, rank),
         .pid = member->pid,
         .state = state == SLEY_MEMBER_DEAD   ? SLEY_PEER_DEAD
                  : state == SLEY_MEMBER_LEFT ? SLEY_PEER_LEFT

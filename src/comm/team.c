@@ -20,7 +20,8 @@ static sley_status team_create(struct sley_part **part, sley_comm *comm)
     struct team_part *self = sley_alloc(sizeof *self, "a rank's threads");
     if (!self)
         return SLEY_ENOMEM;
-    sley_status st = sley_team_create(&self->team, sley_comm_threads(comm), comm->patience);
+    sley_status st =
+        sley_team_create(&self->team, sley_comm_threads(comm), sley_local_patience(comm->patience));
     if (st != SLEY_OK) {
         free(self);
         return st;

@@ -114,7 +114,7 @@ static void *engine_main(void *arg)
         sley_wait(&(struct sley_wait){.ready = has_work,
                                       .arg = &cursor,
                                       .bell = &engine->work,
-                                      .patience = engine->comm->patience});
+                                      .patience = sley_local_patience(engine->comm->patience)});
         struct slot *slot = &engine->slots[cursor.job % SLOTS];
         __builtin_prefetch(&slot->one.copy); /* on its way while the claim is made */
         work_on(engine, slot, atomic_load(&slot->end));
@@ -130,6 +130,8 @@ static void find_cpus(cpu_set_t *cpus, const sley_comm *comm)
     *cpus = *own;
     bool bound = false;
     for (int r = 0; r < comm->size; r++) {
+        if (!sley_same_machine(comm->control, r, comm->rank))
+            continue;
         const cpu_set_t *mask = &sley_comm_member(comm, r)->cpus.mask;
         bound = bound || !CPU_EQUAL(mask, own);
         CPU_OR(cpus, cpus, mask);

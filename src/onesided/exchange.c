@@ -308,7 +308,7 @@ sley_status sley_exchange_sync(const struct sley_call *call)
 {
     sley_comm *comm = call->comm;
     struct sley_exchange *exchange = NULL;
-    sley_status st = sley_comm_flush(comm);
+    sley_status st = sley_comm_flush_within(comm, call->timeout_us);
     if (st == SLEY_OK && comm->hosts->count > 1)
         return sley_relay_gather(call, NULL, NULL, NULL);
     if (st == SLEY_OK)

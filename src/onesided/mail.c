@@ -72,7 +72,7 @@ sley_status sley_mail_open(struct sley_mail *mail, sley_comm *comm)
 
 sley_status sley_mail_connect(const struct sley_mail *mail, struct sley_postbox *box, int peer)
 {
-    if (box->connected)
+    if (box->connected || sley_comm_is_remote(mail->region.comm, peer))
         return SLEY_OK;
     int rank = mail->region.comm->rank;
     sley_status st = reserve(mail, peer, head_offset(rank), sizeof(struct head));

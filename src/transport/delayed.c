@@ -217,11 +217,18 @@ static sley_status delayed_fence(struct sley_transport *base)
     return post((struct delayed *)base, &header, NULL);
 }
 
-static sley_status delayed_flush(struct sley_transport *base)
+static sley_status delayed_settle(struct sley_transport *base)
 {
     struct delayed *self = (struct delayed *)base;
     sley_wait_counter(&self->landed, atomic_load(&self->sent), &self->progress, SLEY_WAIT_YIELD);
     return SLEY_OK;
+}
+
+static sley_status delayed_flush(struct sley_transport *base, const struct sley_rankset *only,
+                                 int64_t timeout_us)
+{
+    (void)only, (void)timeout_us; /* its courier depends on no peer */
+    return delayed_settle(base);
 }
 
 static void delayed_close(struct sley_transport *base)
@@ -247,7 +254,7 @@ sley_status sley_delayed_open(struct sley_transport **transport, uint64_t seed,
                                          .post = delayed_post,
                                          .fence = delayed_fence,
                                          .flush = delayed_flush,
-                                         .settle = delayed_flush,
+                                         .settle = delayed_settle,
                                          .close = delayed_close};
     self->landing = landing;
     self->random = seed;

@@ -17,14 +17,19 @@
 struct id_layout {
     char magic[4];
     uint32_t version;
-    struct sley_job job;
+    uint64_t name, token[2];
+    uint64_t host_key;
+    uint16_t port;
+    struct sley_ip ips[SLEY_ROOT_IPS];
 };
 
 _Static_assert(sizeof(struct id_layout) <= sizeof(sley_unique_id), "the id holds its layout");
 
 sley_status sley_job_create(struct sley_job *job)
 {
-    while (getrandom(job, sizeof *job, 0) != (ssize_t)sizeof *job) {
+    *job = (struct sley_job){0};
+    const size_t bytes = offsetof(struct sley_job, root);
+    while (getrandom(job, bytes, 0) != (ssize_t)bytes) {
         if (errno != EINTR)
             return sley_fail_errno(errno, "cannot get random bytes to name a communicator");
     }
@@ -35,19 +40,29 @@ sley_status sley_job_create(struct sley_job *job)
 struct sley_job sley_job_derive(const struct sley_job *parent, uint64_t first, uint64_t second)
 {
     uint64_t name = sley_mix(sley_mix(parent->token[0], first), second) + parent->token[1];
-    return (struct sley_job){name, {parent->token[0], parent->token[1]}};
+    return (struct sley_job){name, {parent->token[0], parent->token[1]}, parent->root};
 }
 
 sley_status sley_unique_id_create(sley_unique_id *id)
 {
     if (!id)
         return sley_fail_null("id");
-    struct id_layout layout = {.magic = {'S', 'L', 'E', 'Y'}, .version = ID_VERSION};
-    sley_status st = sley_job_create(&layout.job);
+    struct sley_job job;
+    sley_status st = sley_job_create(&job);
+    const char *root = sley_setting_text(SLEY_SETTING_ROOT);
+    if (st == SLEY_OK && *root)
+        st = sley_root_parse(&job.root, root, "SLEY_ROOT");
     if (st != SLEY_OK)
         return st;
+    struct id_layout layout = {.magic = {'S', 'L', 'E', 'Y'},
+                               .version = ID_VERSION,
+                               .name = job.name,
+                               .token = {job.token[0], job.token[1]},
+                               .host_key = sley_host_key(),
+                               .port = (uint16_t)job.root.port};
+    sley_ip_own(layout.ips, SLEY_ROOT_IPS);
     memset(id, 0, sizeof *id);
-    memcpy(id, &layout, sizeof layout);
+    memcpy(id, &layout, offsetof(struct id_layout, ips) + sizeof layout.ips);
     return SLEY_OK;
 }
 
@@ -62,7 +77,10 @@ sley_status sley_job_from_id(struct sley_job *job, const sley_unique_id *id)
     if (layout.version != ID_VERSION)
         return sley_fail(SLEY_EMISMATCH, "the id has format %u, and Sley %s reads format %d",
                          layout.version, sley_version(), ID_VERSION);
-    *job = layout.job;
+    *job = (struct sley_job){.name = layout.name,
+                             .token = {layout.token[0], layout.token[1]},
+                             .root = {SLEY_MAYBE_HOSTS, layout.host_key, layout.port}};
+    memcpy(job->root.ips, layout.ips, sizeof layout.ips);
     return SLEY_OK;
 }
 
@@ -129,18 +147,22 @@ static pid_t launcher_pid(void)
     return maker.pid > 0 ? maker.pid : getppid();
 }
 
-static struct sley_job identify(const struct launcher *launcher)
+/* Hosts may know the root by different names, so between hosts its name does not count. Nor does
+ * what only the processes of one host share. */
+static struct sley_job identify(const struct launcher *launcher, bool spans)
 {
     struct sley_job job = {.token = {1, 2}};
     const char *given = sley_setting_text(SLEY_SETTING_JOB_ID);
     bool known = *given;
     absorb(&job, given);
     for (size_t i = 0; !*given && i < SLEY_COUNT(launcher->job); i++) {
-        const char *value = variable(launcher->job[i]);
+        const char *name = launcher->job[i];
+        bool local = name && (!strcmp(name, "MASTER_ADDR") || !strcmp(name, "PMIX_SERVER_TMPDIR"));
+        const char *value = spans && local ? NULL : variable(name);
         known = known || value;
         absorb(&job, value ? value : "");
     }
-    if (!known)
+    if (!known && !spans)
         job.name = sley_mix(job.name, (uint64_t)launcher_pid());
     return job;
 }
@@ -156,6 +178,42 @@ static const struct launcher *find_launcher(void)
             partial = &launchers[i];
     }
     return partial;
+}
+
+static enum sley_spread spread_of(const struct launcher *launcher, int size)
+{
+    const char *local = variable(launcher->local_size[!variable(launcher->local_size[0])]);
+    if (!local)
+        return SLEY_MAYBE_HOSTS;
+    return strtol(local, NULL, 10) < size ? SLEY_MANY_HOSTS : SLEY_ONE_HOST;
+}
+
+enum sley_spread sley_job_spread(int size)
+{
+    const struct launcher *launcher = find_launcher();
+    int64_t world = 0;
+    if (!launcher || !sley_parse_integer(variable(launcher->size), size, INT32_MAX, &world))
+        return SLEY_MAYBE_HOSTS;
+    return spread_of(launcher, (int)world);
+}
+
+static sley_status find_root(struct sley_root *root, const struct launcher *launcher, int size)
+{
+    *root = (struct sley_root){.spread = spread_of(launcher, size)};
+    const char *given = sley_setting_text(SLEY_SETTING_ROOT);
+    const char *master = variable("MASTER_ADDR");
+    sley_status st = SLEY_OK;
+    if (*given)
+        st = sley_root_parse(root, given, "SLEY_ROOT");
+    else if (master && root->spread != SLEY_ONE_HOST)
+        st = sley_root_parse(root, master, "MASTER_ADDR");
+    if (root->spread == SLEY_MAYBE_HOSTS && (!*root->name || sley_root_is_local(root)))
+        root->spread = SLEY_ONE_HOST;
+    if (st == SLEY_OK && root->spread == SLEY_MANY_HOSTS && !*root->name)
+        return sley_fail(SLEY_EINVAL,
+                         "the job spans hosts, and its launcher does not say where rank 0 "
+                         "is: give every rank SLEY_ROOT, with that host's name or address");
+    return st;
 }
 
 sley_status sley_job_from_env(struct sley_job *job, int *rank, int *size)
@@ -174,12 +232,9 @@ sley_status sley_job_from_env(struct sley_job *job, int *rank, int *size)
         st = read_number(launcher->rank, launcher->size, 0, *size - 1, rank);
     if (st != SLEY_OK)
         return st;
-    const char *local_name = launcher->local_size[!variable(launcher->local_size[0])];
-    const char *local = variable(local_name);
-    if (local && strtol(local, NULL, 10) < *size)
-        return sley_fail(SLEY_EUNSUPPORTED,
-                         "the job spans hosts (%s is %.64s and %s is %d), and Sley runs within one",
-                         local_name, local, launcher->size, *size);
-    *job = identify(launcher);
-    return SLEY_OK;
+    struct sley_root root;
+    st = find_root(&root, launcher, *size);
+    *job = identify(launcher, root.spread != SLEY_ONE_HOST);
+    job->root = root;
+    return st;
 }

@@ -1,6 +1,7 @@
 #include "transport/rendezvous.h"
 
 #include "base/error.h"
+#include "base/util.h"
 #include "base/wait.h"
 #include "transport/socket.h"
 
@@ -13,15 +14,12 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-/* Covers these messages and the layout of the segment. Its place in a request never changes. */
-#define PROTOCOL 1
-
 #define MAX_GUESTS 32 /* connections that the usher holds at once */
 #define POLL_MS 20
 #define SILENCE_NS INT64_C(2000000000) /* after this, a silent connection loses its place */
 
 struct request {
-    uint64_t protocol;
+    uint64_t protocol; /* its place never changes */
     uint64_t token[2];
     struct sley_hello hello;
 };
@@ -114,9 +112,10 @@ static bool knock(struct arrival *arrival)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     int length = snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "sley-%u-%016" PRIx64,
-                          (unsigned)geteuid(), arrival->visitor->job->name);
+                          (unsigned)geteuid(),
+                          arrival->visitor->job->name + (uint64_t)arrival->visitor->pretend_host);
     socklen_t size = offsetof(struct sockaddr_un, sun_path) + 1 + length;
-    int fd = sley_socket_open();
+    int fd = sley_socket_open(AF_UNIX, SOCK_SEQPACKET);
     arrival->socket = fd;
     if (fd < 0)
         return give_up(arrival, "create a Unix socket");
@@ -131,7 +130,7 @@ static bool knock(struct arrival *arrival)
             return give_up(arrival, "use the job's socket, which another user holds");
         }
         const uint64_t *token = arrival->visitor->job->token;
-        struct request request = {PROTOCOL, {token[0], token[1]}, arrival->visitor->hello};
+        struct request request = {SLEY_PROTOCOL, {token[0], token[1]}, arrival->visitor->hello};
         if (send(fd, &request, sizeof request, MSG_NOSIGNAL) > 0)
             return false;
     }
@@ -208,11 +207,12 @@ struct guest {
     int64_t since_ns;
 };
 
-/* sockets[i] belongs to guests[i], and the one after the last is the listener. */
+/* sockets[i] belongs to guests[i], and the two after the last are the other hosts and the listener.
+ */
 struct hall {
     const struct sley_usher *usher;
     int count;
-    struct pollfd sockets[MAX_GUESTS + 1];
+    struct pollfd sockets[MAX_GUESTS + 2];
     struct guest guests[MAX_GUESTS];
 };
 
@@ -221,7 +221,7 @@ static sley_status check_request(const struct request *request, ssize_t bytes,
                                  const struct sley_job *job)
 {
     const struct sley_hello *hello = &request->hello;
-    if (request->protocol != PROTOCOL || bytes != sizeof *request || hello->rank < 0 ||
+    if (request->protocol != SLEY_PROTOCOL || bytes != sizeof *request || hello->rank < 0 ||
         hello->rank >= hello->size || hello->size > SLEY_MAX_RANKS)
         return sley_fail(SLEY_EMISMATCH, "the job runs Sley %s, whose protocol is another",
                          sley_version());
@@ -298,9 +298,16 @@ sley_status sley_rendezvous_serve(int listener, const struct sley_usher *usher)
 {
     struct hall hall = {.usher = usher};
     sley_status st = SLEY_OK;
+    int64_t since_ns = sley_now_ns();
     while (st == SLEY_OK && !usher->is_done(usher->arg)) {
-        hall.sockets[hall.count] = (struct pollfd){.fd = listener, .events = POLLIN};
-        if (poll(hall.sockets, hall.count + (hall.count < MAX_GUESTS), POLL_MS) >= 0)
+        int abroad = usher->descriptor(usher->arg);
+        hall.sockets[hall.count] = (struct pollfd){.fd = abroad, .events = POLLIN};
+        hall.sockets[hall.count + 1] = (struct pollfd){.fd = listener, .events = POLLIN};
+        /* A root that is not listening yet gives no sign when it is, so it is called often at
+         * first. */
+        int ms =
+            abroad < 0 ? POLL_MS : (int)sley_min(1 + (sley_now_ns() - since_ns) / 8000000, POLL_MS);
+        if (poll(hall.sockets, hall.count + 1 + (hall.count < MAX_GUESTS), ms) >= 0)
             st = attend_all(&hall);
         if (st == SLEY_OK)
             st = let_in(&hall, listener);

@@ -17,6 +17,7 @@ struct sley_hello {
 struct sley_visitor {
     const struct sley_job *job;
     struct sley_hello hello;
+    int pretend_host; /* each has a meeting place of its own */
     int64_t timeout_us;
     sley_status (*poll)(void *arg); /* called every few milliseconds; a failure ends the visit */
     void *arg;
@@ -44,6 +45,8 @@ struct sley_usher {
     void (*hung_up)(void *arg, int rank, bool complained);
     /* Called after each event, and every few milliseconds. */
     bool (*is_done)(void *arg);
+    /* Another descriptor whose turning readable is an event, or -1. */
+    int (*descriptor)(void *arg);
     void *arg;
 };
 

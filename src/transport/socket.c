@@ -48,14 +48,13 @@ __attribute__((constructor)) static void close_in_forked_children(void)
 }
 
 /* A connection to `listener`, or a new socket if that is negative. */
-static int open_listed(int listener)
+static int open_listed(int listener, int family, int type)
 {
     struct open_socket *entry = malloc(sizeof *entry);
     if (!entry)
         return -1;
     pthread_mutex_lock(&lock);
-    int fd = listener < 0 ? socket(AF_UNIX, SOCK_SEQPACKET | FLAGS, 0)
-                          : accept4(listener, NULL, NULL, FLAGS);
+    int fd = listener < 0 ? socket(family, type | FLAGS, 0) : accept4(listener, NULL, NULL, FLAGS);
     int error = errno;
     if (fd >= 0) {
         *entry = (struct open_socket){sockets, fd};
@@ -68,14 +67,14 @@ static int open_listed(int listener)
     return fd;
 }
 
-int sley_socket_open(void)
+int sley_socket_open(int family, int type)
 {
-    return open_listed(-1);
+    return open_listed(-1, family, type);
 }
 
 int sley_socket_accept(int listener)
 {
-    return open_listed(listener);
+    return open_listed(listener, 0, 0);
 }
 
 void sley_socket_close(int fd)

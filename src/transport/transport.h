@@ -2,6 +2,8 @@
 #ifndef SLEY_TRANSPORT_TRANSPORT_H
 #define SLEY_TRANSPORT_TRANSPORT_H
 
+#include "base/text.h"
+
 #include <sley/tensor.h>
 
 /* In the order of SLEY_TRANSPORT's choices. */
@@ -53,8 +55,10 @@ struct sley_transport {
     sley_status (*post)(struct sley_transport *self, const struct sley_post *post);
     /* At each peer, everything sent so far lands before everything sent later. */
     sley_status (*fence)(struct sley_transport *self);
-    /* Return once everything sent so far has landed. */
-    sley_status (*flush)(struct sley_transport *self);
+    /* Return once everything sent so far has landed. If `only` is not null, just those peers count,
+     * and the wait stands apart from the communicator's failure. */
+    sley_status (*flush)(struct sley_transport *self, const struct sley_rankset *only,
+                         int64_t timeout_us);
     /* Return once nothing is lent, and what was sent will land even if this rank now leaves.
      * Nothing is lent after a failure either. */
     sley_status (*settle)(struct sley_transport *self);
@@ -62,7 +66,7 @@ struct sley_transport {
      * be null. */
     sley_status (*expose)(struct sley_transport *self, struct sley_remote copy);
     void (*conceal)(struct sley_transport *self, struct sley_remote copy);
-    /* Flush and free. */
+    /* Free it. */
     void (*close)(struct sley_transport *self);
 };
 

@@ -1,0 +1,141 @@
+/* What the network transport does with each message that arrives. */
+#include "transport/message.h"
+
+#include "base/error.h"
+#include "base/util.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* The thread may be any that waits, so its own last error is kept. */
+static void refuse(struct sley_network *self, int from, struct sley_target target, size_t bytes)
+{
+    struct sley_error callers = *sley_error_last();
+    if (target.staging_bytes > 0 && target.offset >= 0 &&
+        target.offset <= target.staging_bytes - (int64_t)bytes) {
+        sley_fail(SLEY_ENOMEM, "rank %d cannot map %" PRId64 " bytes of staging for rank %d",
+                  self->owner.rank, target.staging_bytes, from);
+        sley_rankset_add(&sley_error_last()->ranks, self->owner.rank);
+    } else {
+        sley_fail(SLEY_EPEER,
+                  "rank %d reached for %zu bytes at offset %" PRId64
+                  ", which lie outside the windows of rank %d",
+                  from, bytes, target.offset, self->owner.rank);
+        sley_rankset_add(&sley_error_last()->ranks, from);
+    }
+    self->owner.refused(self->owner.landing.arg);
+    sley_error_raise(&callers);
+}
+
+/* Null if the range is refused. */
+static void *locate(struct sley_network *self, const struct sley_header *header,
+                    struct sley_target target, size_t bytes, size_t alignment)
+{
+    void *address = sley_exposure_find(&self->exposure, target, bytes);
+    if (address && alignment > 0 && ((uintptr_t)address | bytes) % alignment == 0)
+        return address;
+    refuse(self, header->envelope.from, target, bytes);
+    return NULL;
+}
+
+static bool land_put(struct sley_network *self, const struct sley_header *header,
+                     const void *payload, size_t bytes)
+{
+    void *dst = bytes > 0 ? locate(self, header, header->data, bytes, 1) : NULL;
+    if (dst)
+        memcpy(dst, payload, bytes);
+    return dst || bytes == 0;
+}
+
+static void land_signal(struct sley_network *self, const struct sley_header *header)
+{
+    _Atomic uint64_t *word = locate(self, header, header->word, sizeof *word, sizeof *word);
+    if (!word)
+        return;
+    /* Sequentially consistent, as in sley_region_signal(). */
+    if (header->envelope.kind == SLEY_MESSAGE_POST_ADD)
+        atomic_fetch_add(word, header->value);
+    else
+        atomic_store(word, header->value);
+    self->owner.landing.wake(self->owner.landing.arg, self->owner.rank);
+}
+
+static void land_add(struct sley_network *self, const struct sley_header *header,
+                     const void *payload, size_t bytes)
+{
+    sley_dtype dtype = header->envelope.detail;
+    void *dst = locate(self, header, header->data, bytes, sley_dtype_size(dtype));
+    if (!dst)
+        return;
+    struct sley_remote place = {.peer = self->owner.rank,
+                                .address = dst,
+                                .offset = header->data.copy_offset + header->data.offset};
+    self->owner.landing.add(self->owner.landing.arg, place, payload, bytes, dtype);
+}
+
+static void serve_get(struct sley_network *self, const struct sley_header *header)
+{
+    size_t bytes = (size_t)header->word.offset;
+    const char *src = locate(self, header, header->data, bytes, 1);
+    struct sley_header reply = {.envelope.kind = SLEY_MESSAGE_REPLY, .value = header->value};
+    size_t most = sley_node_max_payload();
+    for (size_t done = 0; src && done < bytes; done += most)
+        sley_network_send(self, header->envelope.from, &reply, src + done,
+                          sley_min((int64_t)most, (int64_t)(bytes - done)), true);
+}
+
+static void land_reply(struct sley_network *self, const struct sley_header *header,
+                       const void *payload, size_t bytes)
+{
+    struct sley_get *get = self->gets;
+    while (get && get->number != header->value)
+        get = get->next;
+    if (!get || bytes > get->bytes - atomic_load(&get->landed))
+        return; /* it has given up */
+    memcpy(get->dst + atomic_load(&get->landed), payload, bytes);
+    if (atomic_fetch_add(&get->landed, bytes) + bytes == get->bytes)
+        self->owner.landing.wake(self->owner.landing.arg, self->owner.rank);
+}
+
+void sley_network_land(struct sley_port *port, const void *given, const void *payload, size_t bytes)
+{
+    struct sley_network *self = sley_network_of(port);
+    const struct sley_header *header = given;
+    int from = header->envelope.from;
+    if (from >= self->owner.size)
+        return;
+    switch (header->envelope.kind) {
+    case SLEY_MESSAGE_PUT:
+        land_put(self, header, payload, bytes);
+        break;
+    case SLEY_MESSAGE_ADD:
+        land_add(self, header, payload, bytes);
+        break;
+    case SLEY_MESSAGE_POST_SET:
+    case SLEY_MESSAGE_POST_ADD:
+        if (land_put(self, header, payload, bytes))
+            land_signal(self, header);
+        break;
+    case SLEY_MESSAGE_GET:
+        serve_get(self, header);
+        break;
+    case SLEY_MESSAGE_REPLY:
+        land_reply(self, header, payload, bytes);
+        break;
+    case SLEY_MESSAGE_FLUSH:
+        sley_network_send(
+            self, from,
+            &(struct sley_header){.envelope.kind = SLEY_MESSAGE_FLUSHED, .value = header->value},
+            NULL, 0, false);
+        break;
+    case SLEY_MESSAGE_FLUSHED:
+        atomic_store(&self->peers[from].flushed, header->value);
+        self->owner.landing.wake(self->owner.landing.arg, self->owner.rank);
+        break;
+    case SLEY_MESSAGE_NOTICE:
+        self->owner.notice(self->owner.landing.arg, from, header->envelope.detail, payload, bytes);
+        break;
+    default:
+        break;
+    }
+}

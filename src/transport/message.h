@@ -1,0 +1,76 @@
+/* What the two halves of the network transport share: network.c sends, and landing.c receives. All
+ * hosts run one version of Sley, and have one byte order. */
+#ifndef SLEY_TRANSPORT_MESSAGE_H
+#define SLEY_TRANSPORT_MESSAGE_H
+
+#include "base/text.h"
+#include "transport/exposure.h"
+#include "transport/network.h"
+
+/* The most that one get asks for, or one put has pending. Heartbeats queue behind it. */
+#define SLEY_BURST_BYTES (4 << 20)
+
+enum sley_message_kind {
+    SLEY_MESSAGE_PUT,      /* the payload goes to `data` */
+    SLEY_MESSAGE_ADD,      /* likewise, by adding; the detail is its type */
+    SLEY_MESSAGE_POST_SET, /* a put, perhaps empty, and then `value` goes to `word` */
+    SLEY_MESSAGE_POST_ADD,
+    SLEY_MESSAGE_GET,     /* asks for `word.offset` bytes at `data`; `value` is its number */
+    SLEY_MESSAGE_REPLY,   /* the next part of get `value` */
+    SLEY_MESSAGE_FLUSH,   /* asks to hear `value` back */
+    SLEY_MESSAGE_FLUSHED, /* and that answer */
+    SLEY_MESSAGE_NOTICE   /* the detail is its kind */
+};
+
+struct sley_header {
+    struct sley_envelope envelope;
+    uint64_t value;
+    struct sley_target data, word;
+};
+
+_Static_assert(sizeof(struct sley_header) <= SLEY_NET_MAX_HEADER, "a plug-in takes the header");
+
+struct sley_get {
+    struct sley_get *next;
+    uint64_t number;
+    char *dst;
+    size_t bytes;
+    _Atomic size_t landed;
+};
+
+/* Under the node's lock, but for the atomic members. */
+struct sley_peer {
+    struct sley_node_link *link;
+    uint64_t sent;            /* messages that carried data */
+    uint64_t to_flush;        /* what `sent` was after the last that a flush must cover */
+    uint64_t asked;           /* the last that a flush has asked about */
+    _Atomic uint64_t flushed; /* and the last that was answered */
+    uint64_t unsettled;       /* 1 + the link's drains when a send was last left pending, or 0 */
+    bool lent;                /* one of those sends was lent */
+};
+
+struct sley_network {
+    struct sley_transport base;
+    struct sley_port port;
+    struct sley_network_owner owner;
+    struct sley_exposure exposure;
+    struct sley_get *gets;
+    uint64_t gets_made;
+    atomic_int unsettled; /* peers */
+    struct sley_peer peers[];
+};
+
+static inline struct sley_network *sley_network_of(struct sley_port *port)
+{
+    return (struct sley_network *)((char *)port - offsetof(struct sley_network, port));
+}
+
+/* Fill in the envelope's job and ranks, and send. Needs the node's lock, and never waits. */
+void sley_network_send(struct sley_network *self, int peer, struct sley_header *header,
+                       const void *payload, size_t bytes, bool lent);
+
+/* The port's `received`. */
+void sley_network_land(struct sley_port *port, const void *header, const void *payload,
+                       size_t bytes);
+
+#endif

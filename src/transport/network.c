@@ -1,0 +1,422 @@
+/* The sending half of the network transport. A link keeps its order, so a fence is nothing. */
+#include "transport/message.h"
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "base/util.h"
+#include "base/wait.h"
+
+#include <stdlib.h>
+
+/* A put up to this long is copied, so that it need not wait for the link. */
+#define COPIED_BYTES 8192
+/* A link with this many sends pending is left to drain. */
+#define MAX_PENDING 256
+/* After a failure, a link that holds lent memory is cut once it has moved nothing for this long. */
+#define STUCK_US 2000000
+
+void sley_network_send(struct sley_network *self, int rank, struct sley_header *header,
+                       const void *payload, size_t bytes, bool lent)
+{
+    struct sley_peer *peer = &self->peers[rank];
+    if (!peer->link)
+        peer->link = sley_link_to(self->owner.address_of(self->owner.landing.arg, rank));
+    if (!peer->link) {
+        sley_rankset_add(&sley_error_last()->ranks, self->owner.rank);
+        self->owner.refused(self->owner.landing.arg);
+        return;
+    }
+    header->envelope.job = self->owner.job;
+    header->envelope.to = (uint16_t)rank;
+    header->envelope.from = (uint16_t)self->owner.rank;
+    int kind = header->envelope.kind;
+    size_t header_bytes =
+        kind >= SLEY_MESSAGE_REPLY ? offsetof(struct sley_header, data) : sizeof *header;
+    bool pending = sley_link_send(peer->link, header, header_bytes, payload, bytes, lent);
+    if (!pending || kind > SLEY_MESSAGE_REPLY)
+        return;
+    if (peer->unsettled == 0)
+        atomic_fetch_add(&self->unsettled, 1);
+    peer->unsettled = 1 + atomic_load(&peer->link->drains);
+    peer->lent = peer->lent || lent;
+}
+
+void sley_network_notify(struct sley_transport *base, int peer, int kind, const void *data,
+                         size_t bytes)
+{
+    struct sley_header header = {
+        .envelope = {.kind = SLEY_MESSAGE_NOTICE, .detail = (uint16_t)kind}};
+    sley_node_lock();
+    sley_network_send((struct sley_network *)base, peer, &header, data, bytes, false);
+    sley_node_unlock();
+}
+
+void sley_network_owe(struct sley_transport *base, int peer)
+{
+    sley_node_lock();
+    ((struct sley_network *)base)->peers[peer].sent++;
+    sley_node_unlock();
+}
+
+const struct sley_node_link *sley_network_link(struct sley_transport *base, int peer)
+{
+    return ((struct sley_network *)base)->peers[peer].link;
+}
+
+struct drain {
+    struct sley_node_link *link;
+    uint64_t unsettled;
+};
+
+static bool has_drained(void *arg)
+{
+    const struct drain *drain = arg;
+    return atomic_load(&drain->link->drains) >= drain->unsettled;
+}
+
+/* Get lent memory back from a peer that may never read it. */
+static void reclaim(struct drain *drain)
+{
+    struct sley_error callers = *sley_error_last();
+    for (uint64_t seen = UINT64_MAX; !has_drained(drain);) {
+        uint64_t completions = atomic_load(&drain->link->completions);
+        if (completions == seen) {
+            sley_node_lock();
+            sley_link_cut(drain->link, "it has stopped taking data");
+            sley_node_unlock();
+            break;
+        }
+        seen = completions;
+        sley_wait(&(struct sley_wait){.ready = has_drained,
+                                      .arg = drain,
+                                      .bell = &drain->link->bell,
+                                      .patience = SLEY_WAIT_SLEEP,
+                                      .timeout_us = STUCK_US});
+    }
+    sley_error_raise(&callers);
+}
+
+/* Wait until the sends that are pending to `rank` have gone, or with `lent_only` have let go of the
+ * memory that they were lent. */
+static sley_status settle_peer(struct sley_network *self, int rank, bool lent_only)
+{
+    struct sley_peer *peer = &self->peers[rank];
+    sley_node_lock();
+    struct drain drain = {peer->link, peer->unsettled};
+    bool lent = peer->lent;
+    sley_node_unlock();
+    if (drain.unsettled == 0)
+        return SLEY_OK;
+    sley_status st = SLEY_OK;
+    if (!lent_only && !has_drained(&drain))
+        st = self->owner.await(self->owner.landing.arg,
+                               &(struct sley_network_wait){.ready = has_drained,
+                                                           .arg = &drain,
+                                                           .bell = &drain.link->bell,
+                                                           .peer = rank,
+                                                           .what = "the data sent to it",
+                                                           .optional = true});
+    if (lent)
+        reclaim(&drain);
+    sley_node_lock();
+    if (peer->unsettled == drain.unsettled && has_drained(&drain)) {
+        peer->unsettled = 0;
+        peer->lent = false;
+        atomic_fetch_sub(&self->unsettled, 1);
+    }
+    sley_node_unlock();
+    return st;
+}
+
+static sley_status settle_all(struct sley_network *self, bool lent_only)
+{
+    sley_status st = SLEY_OK;
+    for (int rank = 0; atomic_load(&self->unsettled) > 0 && rank < self->owner.size; rank++) {
+        sley_status next = settle_peer(self, rank, lent_only || st != SLEY_OK);
+        st = st == SLEY_OK ? next : st;
+    }
+    return st;
+}
+
+static sley_status network_settle(struct sley_transport *base)
+{
+    return settle_all((struct sley_network *)base, false);
+}
+
+static struct sley_target target_of(struct sley_remote remote)
+{
+    return (struct sley_target){remote.copy_offset, remote.staging ? remote.copy_bytes : 0,
+                                remote.offset - remote.copy_offset};
+}
+
+/* Send `post` in as many messages of `kind` as it takes. The last one is of `last_kind`. */
+static sley_status send_post(struct sley_network *self, const struct sley_post *post,
+                             struct sley_envelope each, int last_kind)
+{
+    int rank = post->dst.peer;
+    struct sley_peer *peer = &self->peers[rank];
+    struct sley_header header = {each, post->value, target_of(post->dst), target_of(post->word)};
+    bool lends = post->lent || post->bytes > COPIED_BYTES;
+    bool flushed =
+        last_kind == each.kind || !post->word.staging || (post->bytes > 0 && !post->dst.staging);
+    size_t most = sley_node_max_payload() / SLEY_LINE * SLEY_LINE;
+    size_t done = 0;
+    sley_status st = SLEY_OK;
+    do {
+        size_t burst_end = post->lent ? post->bytes : done + SLEY_BURST_BYTES;
+        sley_node_lock();
+        do {
+            size_t bytes = sley_min((int64_t)most, (int64_t)(post->bytes - done));
+            const char *src = bytes > 0 ? (const char *)post->src + done : NULL;
+            done += bytes;
+            header.envelope.kind = (uint16_t)(done == post->bytes ? last_kind : each.kind);
+            sley_network_send(self, rank, &header, src, bytes, lends && bytes > 0);
+            header.data.offset += (int64_t)bytes;
+        } while (done < post->bytes && done < burst_end);
+        peer->sent++;
+        peer->to_flush = flushed ? peer->sent : peer->to_flush;
+        bool backlog = peer->link && atomic_load(&peer->link->pending) > MAX_PENDING;
+        sley_node_unlock();
+        if (!post->lent && (lends || backlog))
+            st = settle_peer(self, rank, false);
+    } while (st == SLEY_OK && done < post->bytes);
+    return st;
+}
+
+static sley_status network_put(struct sley_transport *base, struct sley_remote dst, const void *src,
+                               size_t bytes)
+{
+    return send_post((struct sley_network *)base,
+                     &(struct sley_post){.dst = dst, .src = src, .bytes = bytes},
+                     (struct sley_envelope){.kind = SLEY_MESSAGE_PUT}, SLEY_MESSAGE_PUT);
+}
+
+static sley_status network_add(struct sley_transport *base, struct sley_remote dst, const void *src,
+                               size_t bytes, sley_dtype dtype)
+{
+    return send_post(
+        (struct sley_network *)base, &(struct sley_post){.dst = dst, .src = src, .bytes = bytes},
+        (struct sley_envelope){.kind = SLEY_MESSAGE_ADD, .detail = dtype}, SLEY_MESSAGE_ADD);
+}
+
+static sley_status network_post(struct sley_transport *base, const struct sley_post *post)
+{
+    return send_post((struct sley_network *)base, post,
+                     (struct sley_envelope){.kind = SLEY_MESSAGE_PUT},
+                     post->add ? SLEY_MESSAGE_POST_ADD : SLEY_MESSAGE_POST_SET);
+}
+
+static sley_status network_signal(struct sley_transport *base, struct sley_remote word,
+                                  uint64_t value, bool add)
+{
+    return network_post(base,
+                        &(struct sley_post){.dst = word, .word = word, .value = value, .add = add});
+}
+
+static bool has_landed(void *arg)
+{
+    struct sley_get *get = arg;
+    return atomic_load(&get->landed) == get->bytes;
+}
+
+static sley_status get_burst(struct sley_network *self, void *dst, struct sley_remote src,
+                             size_t bytes)
+{
+    sley_node_lock();
+    struct sley_get get = {
+        .next = self->gets, .number = ++self->gets_made, .dst = dst, .bytes = bytes};
+    self->gets = &get;
+    struct sley_header request = {.envelope.kind = SLEY_MESSAGE_GET,
+                                  .value = get.number,
+                                  .data = target_of(src),
+                                  .word.offset = (int64_t)bytes};
+    sley_network_send(self, src.peer, &request, NULL, 0, false);
+    sley_node_unlock();
+    sley_status st =
+        self->owner.await(self->owner.landing.arg,
+                          &(struct sley_network_wait){
+                              .ready = has_landed, .arg = &get, .peer = src.peer, .what = "a get"});
+    sley_node_lock();
+    struct sley_get **link = &self->gets;
+    while (*link != &get)
+        link = &(*link)->next;
+    *link = get.next;
+    sley_node_unlock();
+    return st;
+}
+
+static sley_status network_get(struct sley_transport *base, void *dst, struct sley_remote src,
+                               size_t bytes)
+{
+    sley_status st = SLEY_OK;
+    for (size_t done = 0; st == SLEY_OK && done < bytes; done += SLEY_BURST_BYTES) {
+        st = get_burst((struct sley_network *)base, (char *)dst + done, src,
+                       sley_min((int64_t)(bytes - done), SLEY_BURST_BYTES));
+        src.offset += SLEY_BURST_BYTES;
+    }
+    return st;
+}
+
+static sley_status network_fence(struct sley_transport *base)
+{
+    (void)base;
+    return SLEY_OK;
+}
+
+struct flush {
+    struct sley_peer *peer;
+    uint64_t asked;
+};
+
+static bool is_flushed(void *arg)
+{
+    const struct flush *flush = arg;
+    return atomic_load(&flush->peer->flushed) >= flush->asked;
+}
+
+/* Ask all the peers first, so that the round trips overlap. */
+static struct sley_rankset ask_for_flush(struct sley_network *self, const struct sley_rankset *only,
+                                         bool everything)
+{
+    struct sley_rankset awaited = {0};
+    sley_node_lock();
+    for (int rank = 0; rank < self->owner.size; rank++) {
+        struct sley_peer *peer = &self->peers[rank];
+        uint64_t needed = everything ? peer->sent : peer->to_flush;
+        if (needed <= atomic_load(&peer->flushed) || (only && !sley_rankset_has(only, rank)))
+            continue;
+        sley_rankset_add(&awaited, rank);
+        if (peer->asked >= needed)
+            continue;
+        peer->asked = peer->sent;
+        sley_network_send(
+            self, rank,
+            &(struct sley_header){.envelope.kind = SLEY_MESSAGE_FLUSH, .value = peer->asked}, NULL,
+            0, false);
+    }
+    sley_node_unlock();
+    return awaited;
+}
+
+static sley_status await_flush(struct sley_network *self, int rank, int64_t timeout_us, bool apart)
+{
+    sley_node_lock();
+    struct flush flush = {&self->peers[rank], self->peers[rank].asked};
+    sley_node_unlock();
+    return self->owner.await(self->owner.landing.arg,
+                             &(struct sley_network_wait){.ready = is_flushed,
+                                                         .arg = &flush,
+                                                         .peer = rank,
+                                                         .what = "a flush",
+                                                         .timeout_us = timeout_us,
+                                                         .apart = apart,
+                                                         .optional = true});
+}
+
+static sley_status network_flush(struct sley_transport *base, const struct sley_rankset *only,
+                                 int64_t timeout_us)
+{
+    struct sley_network *self = (struct sley_network *)base;
+    struct sley_rankset awaited = ask_for_flush(self, only, false);
+    sley_status st = SLEY_OK;
+    for (int r = 0; st == SLEY_OK && (r = sley_rankset_next(&awaited, r)) >= 0; r++)
+        st = await_flush(self, r, timeout_us, only != NULL);
+    return st;
+}
+
+void sley_network_drain(struct sley_transport *base, int64_t timeout_us)
+{
+    struct sley_network *self = (struct sley_network *)base;
+    struct sley_rankset awaited = ask_for_flush(self, NULL, true);
+    int64_t deadline_us = sley_now_ns() / 1000 + timeout_us;
+    for (int r = 0; (r = sley_rankset_next(&awaited, r)) >= 0; r++)
+        await_flush(self, r, sley_max(deadline_us - sley_now_ns() / 1000, 1), true);
+}
+
+static sley_status network_expose(struct sley_transport *base, struct sley_remote copy)
+{
+    struct sley_network *self = (struct sley_network *)base;
+    sley_node_lock();
+    sley_status st =
+        sley_exposure_add(&self->exposure, copy.copy_offset, copy.address, copy.copy_bytes);
+    sley_node_unlock();
+    return st;
+}
+
+/* The replies to gets are lent from it. */
+static void network_conceal(struct sley_transport *base, struct sley_remote copy)
+{
+    struct sley_network *self = (struct sley_network *)base;
+    sley_node_lock();
+    sley_exposure_remove(&self->exposure, copy.copy_offset);
+    sley_node_unlock();
+    settle_all(self, true);
+}
+
+static void ignore(struct sley_port *port, const void *header, const void *payload, size_t bytes)
+{
+    (void)port, (void)header, (void)payload, (void)bytes;
+}
+
+static void network_close(struct sley_transport *base)
+{
+    struct sley_network *self = (struct sley_network *)base;
+    sley_node_lock();
+    self->port.received = ignore;
+    sley_node_unlock();
+    settle_all(self, true);
+    sley_port_close(&self->port);
+    sley_exposure_clear(&self->exposure);
+    free(self);
+}
+
+static void on_tick(struct sley_port *port)
+{
+    const struct sley_network_owner *owner = &sley_network_of(port)->owner;
+    owner->tick(owner->landing.arg);
+}
+
+static void on_exiting(struct sley_port *port)
+{
+    const struct sley_network_owner *owner = &sley_network_of(port)->owner;
+    owner->exiting(owner->landing.arg);
+}
+
+sley_status sley_network_open(struct sley_transport **transport, struct sley_node_address *address,
+                              const struct sley_network_owner *owner,
+                              const struct sley_interface *interface)
+{
+    struct sley_network *self =
+        sley_alloc(sizeof *self + owner->size * sizeof *self->peers, "the network transport");
+    if (!self)
+        return SLEY_ENOMEM;
+    self->owner = *owner;
+    self->exposure =
+        (struct sley_exposure){.segment = owner->segment, .staging_offset = owner->staging_offset};
+    self->port = (struct sley_port){.job = owner->job,
+                                    .rank = owner->rank,
+                                    .received = sley_network_land,
+                                    .tick = on_tick,
+                                    .exiting = on_exiting};
+    sley_status st = sley_port_open(&self->port, address, interface);
+    if (st != SLEY_OK) {
+        free(self);
+        return st;
+    }
+    self->base = (struct sley_transport){.name = sley_node_plugin_name(),
+                                         .put = network_put,
+                                         .add = network_add,
+                                         .get = network_get,
+                                         .signal = network_signal,
+                                         .post = network_post,
+                                         .fence = network_fence,
+                                         .flush = network_flush,
+                                         .settle = network_settle,
+                                         .expose = network_expose,
+                                         .conceal = network_conceal,
+                                         .close = network_close};
+    sley_node_lock();
+    *transport = &self->base;
+    sley_node_unlock();
+    return SLEY_OK;
+}
