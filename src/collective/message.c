@@ -220,7 +220,7 @@ static void blame_stall(const struct run *run)
     }
     if (shown)
         append_message(comm, shown);
-    struct sley_rankset beyond = sley_blame_beyond(comm, &error->ranks);
+    struct sley_rankset beyond = sley_blame_beyond(run->comm, &error->ranks);
     if (sley_rankset_next(&beyond, 0) >= 0 && memcmp(&beyond, &error->ranks, sizeof beyond) != 0) {
         sley_append(error->message, sizeof error->message, ", held up by ");
         sley_append_ranks(error->message, sizeof error->message, &beyond);

@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/socket.h>
 
 #define FIRST_PAUSE_NS 1000000
 #define LAST_PAUSE_NS 250000000

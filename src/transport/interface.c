@@ -31,7 +31,7 @@ struct sley_ip sley_ip_from(const struct sockaddr *address)
     return ip;
 }
 
-socklen_t sley_ip_to(struct sockaddr_storage *address, struct sley_ip ip, int port)
+unsigned sley_ip_to(struct sockaddr_storage *address, struct sley_ip ip, int port)
 {
     if (ip.version == 4) {
         struct sockaddr_in four = {.sin_family = AF_INET, .sin_port = htons((uint16_t)port)};

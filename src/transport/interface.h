@@ -4,7 +4,8 @@
 
 #include <sley/core.h>
 
-#include <sys/socket.h>
+struct sockaddr;
+struct sockaddr_storage;
 
 /* Plain bytes, which travel in ids and between hosts. */
 struct sley_ip {
@@ -21,7 +22,7 @@ struct sley_interface {
 struct sley_ip sley_ip_from(const struct sockaddr *address);
 
 /* Returns the length. */
-socklen_t sley_ip_to(struct sockaddr_storage *address, struct sley_ip ip, int port);
+unsigned sley_ip_to(struct sockaddr_storage *address, struct sley_ip ip, int port);
 
 bool sley_ip_is_loopback(struct sley_ip ip);
 

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 sley_status sley_rollcall_open(struct sley_rollcall *call, const struct sley_job *job, int rank,
