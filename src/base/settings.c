@@ -199,6 +199,12 @@ static void complain(const struct rule *rule, const char *value)
         sley_append(complaint, size, "shorter than %zu bytes", sizeof texts[0]);
 }
 
+const char *sley_setting_peek(enum sley_setting_id id)
+{
+    const char *value = getenv(rules[id].name);
+    return value && *value ? value : rules[id].default_value;
+}
+
 static void read_environment(void)
 {
     for (int id = 0; id < SLEY_SETTING_COUNT; id++) {

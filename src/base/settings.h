@@ -44,6 +44,10 @@ static inline int64_t sley_setting_number(enum sley_setting_id id)
     return sley_setting_at(id)->number;
 }
 
+/* The variable as it is now, without fixing the settings: a process may make an id, and then fork
+ * ranks that each set their own. */
+const char *sley_setting_peek(enum sley_setting_id id);
+
 /* Parse a whole decimal number in [low, high], with optional blanks around it. */
 bool sley_parse_integer(const char *text, int64_t low, int64_t high, int64_t *value);
 

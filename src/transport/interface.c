@@ -102,7 +102,7 @@ static bool is_usable(const struct ifaddrs *each)
 {
     struct sley_ip ip = sley_ip_from(each->ifa_addr);
     bool link_local = ip.version == 6 && ip.bytes[0] == 0xfe && (ip.bytes[1] & 0xc0) == 0x80;
-    const char *wanted = sley_setting_text(SLEY_SETTING_INTERFACE);
+    const char *wanted = sley_setting_peek(SLEY_SETTING_INTERFACE);
     return ip.version != 0 && !link_local && (each->ifa_flags & IFF_UP) &&
            (!*wanted || is_listed(each->ifa_name, wanted));
 }
@@ -166,7 +166,7 @@ sley_status sley_interface_choose(struct sley_interface *interface, struct sley_
     return sley_fail(SLEY_EINVAL,
                      "SLEY_INTERFACE=\"%s\" allows no interface that is up and has an address; "
                      "this host has:%s",
-                     sley_setting_text(SLEY_SETTING_INTERFACE), seen);
+                     sley_setting_peek(SLEY_SETTING_INTERFACE), seen);
 }
 
 uint64_t sley_machine_key(void)

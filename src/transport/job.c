@@ -49,7 +49,7 @@ sley_status sley_unique_id_create(sley_unique_id *id)
         return sley_fail_null("id");
     struct sley_job job;
     sley_status st = sley_job_create(&job);
-    const char *root = sley_setting_text(SLEY_SETTING_ROOT);
+    const char *root = sley_setting_peek(SLEY_SETTING_ROOT);
     if (st == SLEY_OK && *root)
         st = sley_root_parse(&job.root, root, "SLEY_ROOT");
     if (st != SLEY_OK)

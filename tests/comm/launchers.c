@@ -104,12 +104,12 @@ static void start_alone(int rank, void *arg)
         {"WORLD_SIZE=2", SLEY_EINVAL, "WORLD_SIZE is set, but RANK is not"},
         {"RANK=2 WORLD_SIZE=2", SLEY_EINVAL, "RANK=\"2\" is not a whole number from 0 to 1"},
         {"PMI_RANK=0 PMI_SIZE=two", SLEY_EINVAL, "PMI_SIZE=\"two\""},
-        {"RANK=0 WORLD_SIZE=4 LOCAL_WORLD_SIZE=2", SLEY_EUNSUPPORTED, "spans hosts"},
-        {"SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=4 SLURM_STEP_TASKS_PER_NODE=2(x2)", SLEY_EUNSUPPORTED,
-         "spans hosts"},
+        {"RANK=0 WORLD_SIZE=4 LOCAL_WORLD_SIZE=2", SLEY_EINVAL, "SLEY_ROOT"},
+        {"SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=4 SLURM_STEP_TASKS_PER_NODE=2(x2)", SLEY_EINVAL,
+         "SLEY_ROOT"},
         {"PMI_RANK=0 PMI_SIZE=4 SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=4 "
          "SLURM_STEP_TASKS_PER_NODE=3,1",
-         SLEY_EUNSUPPORTED, "spans hosts"},
+         SLEY_EINVAL, "SLEY_ROOT"},
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         set_variables(cases[i].variables, 0, 0);
