@@ -7,7 +7,7 @@ TEST_JOBS ?= 2
 VENV := $(CURDIR)/build/venv
 CTEST := ctest --output-on-failure --no-tests=error --parallel $(TEST_JOBS)
 
-.PHONY: all demo install test test-all lint clean build-test build-asan build-tsan
+.PHONY: all chaos demo install test test-all lint clean build-test build-asan build-tsan
 .NOTPARALLEL:
 
 all:
@@ -35,6 +35,13 @@ test-all: build-test build-asan build-tsan
 	$(CTEST) --test-dir build/test --label-regex slow
 	$(CTEST) --test-dir build/asan --label-exclude 'slow|plain'
 	$(CTEST) --test-dir build/tsan --label-regex threads --label-exclude 'slow|plain'
+
+FAULTS ?= 1000
+SEED ?= 1
+
+chaos: build-test
+	build/test/bin/test_chaos $(FAULTS) $(SEED)
+	SLEY_HOSTS=0,0,1,2 build/test/bin/test_chaos $(FAULTS) $(SEED)
 
 lint: build-test
 	@scripts/setup lint

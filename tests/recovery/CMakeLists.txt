@@ -2,6 +2,7 @@ sley_test(recovery_agreement agreement.c LIBS sley_internal)
 sley_test(recovery_shrink shrink.c LIBS test_comm_common sley)
 sley_test_again(recovery_shrink_threads recovery_shrink ARGS threads LABELS threads)
 sley_test(recovery_grow grow.c LIBS test_comm_common sley)
+sley_test(recovery_mismatch mismatch.c LIBS test_comm_common sley)
 
 add_executable(test_chaos chaos/main.c chaos/rank.c chaos/work.c)
 target_link_libraries(test_chaos PRIVATE test_comm_common sley)
