@@ -28,7 +28,7 @@ function(sley_test_again name program)
                                           TIMEOUT 600 SKIP_RETURN_CODE 77)
 endfunction()
 
-foreach(area base kernel stream comm onesided collective fused recovery)
+foreach(area base kernel stream comm onesided collective fused moe recovery)
   add_subdirectory(${area})
 endforeach()
 if(TARGET sley_net_ucx)

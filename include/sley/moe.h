@@ -8,6 +8,7 @@
 #define SLEY_MOE_H
 
 #include <sley/comm.h>
+#include <sley/norm.h>
 #include <sley/stream.h>
 #include <sley/tensor.h>
 
@@ -45,7 +46,7 @@ typedef struct sley_moe_desc {
 
     /* Null, or CANN's elasticInfo table of 4 + 2 * (the original ranks) entries, in host memory.
      * If it says that the group has shrunk, `comm` must be that of its survivors, and its counts
-     * of shared-expert ranks and of experts replace `shared_ranks` and `experts`. */
+     * of shared-expert ranks and of experts replace `shared_ranks` and, unless 0, `experts`. */
     const int32_t *elastic_info;
     int64_t elastic_info_count;
 } sley_moe_desc;
@@ -92,7 +93,7 @@ typedef struct sley_moe_dispatch_args {
     const sley_tensor *rows;
     const sley_tensor *scales;  /* fp32 [capacity]; given just when quantised rows are int8 */
     const sley_tensor *counts;  /* optional: int32 or int64 [slots], each local expert's rows */
-    const sley_tensor *origins; /* optional: int32 [capacity, 3], a row's rank, token and choice */
+    const sley_tensor *origins; /* optional: likewise [capacity, 3]: rank, token, choice */
 
     /* [tokens, width], of any type; fp16, bf16 or fp32 to be quantised. Null only fills in the
      * route, for a caller that wants to size `rows` exactly. */
@@ -114,15 +115,13 @@ typedef struct sley_moe_dispatch_args {
 SLEY_API sley_status sley_moe_dispatch(sley_moe_route *route, const sley_moe_dispatch_args *args,
                                        sley_stream *stream);
 
-struct sley_norm;
-
 typedef struct sley_moe_combine_args {
     size_t size;          /* sizeof(sley_moe_combine_args) */
     const sley_tensor *y; /* [tokens, width]: fp16, bf16 or fp32 */
     /* [at least the route's rows, width], in the order that dispatch gave: fp16, bf16 or fp32. */
     const sley_tensor *rows;
-    const sley_tensor *weights;   /* fp32 [tokens, top_k]; null means all ones */
-    const struct sley_norm *norm; /* optional: applied to the sums before they are rounded */
+    const sley_tensor *weights; /* fp32 [tokens, top_k]; null means all ones */
+    const sley_norm *norm;      /* optional: residual add and RMSNorm of each row of y */
 } sley_moe_combine_args;
 
 /* y[t] = the sum of weight * row over the token's choices in order, and then over the shared

@@ -105,6 +105,8 @@ static const struct {
     [SLEY_CALL_ALLGATHER_MATMUL] = {"allgather_matmul", 0},
     [SLEY_CALL_ALLREDUCE_NORM] = {"allreduce_norm", 0},
     [SLEY_CALL_UNNAMED] = {"a collective", 0},
+    [SLEY_CALL_MOE_DISPATCH] = {"moe_dispatch", 0},
+    [SLEY_CALL_MOE_COMBINE] = {"moe_combine", 0},
 };
 
 static void describe_elements(char *text, size_t size, const struct sley_stamp *stamp)
@@ -124,6 +126,19 @@ static void describe_elements(char *text, size_t size, const struct sley_stamp *
     if (members & HAS_ROOT)
         sley_append(text, size, ", root %" PRId32, stamp->root);
     sley_append(text, size, ")");
+}
+
+static void describe_moe(char *text, size_t size, const struct sley_stamp *stamp)
+{
+    sley_append(text, size, "(top %" PRId32 " of %" PRIu32 " experts, ", stamp->root,
+                stamp->groups);
+    if (stamp->dtype != SLEY_DTYPE_NONE)
+        sley_append(text, size, "rows of %" PRIu64 " x %s%s, ", stamp->width,
+                    stamp->op ? "quantised " : "", sley_dtype_name(stamp->dtype));
+    if (stamp->count != 0)
+        sley_append(text, size, "on the route of operation %" PRIu64 ", ", stamp->count);
+    sley_append(text, size, "hash of the experts' placement %08" PRIx32 ")",
+                (uint32_t)stamp->detail);
 }
 
 static void describe_arguments(char *text, size_t size, const struct sley_stamp *stamp)
@@ -151,6 +166,9 @@ static void describe_arguments(char *text, size_t size, const struct sley_stamp 
     case SLEY_CALL_GROW:
         sley_append(text, size, "(to %" PRIu64 " ranks, hash of the id %08" PRIx32 ")",
                     stamp->count, (uint32_t)stamp->detail);
+    case SLEY_CALL_MOE_DISPATCH:
+    case SLEY_CALL_MOE_COMBINE:
+        describe_moe(text, size, stamp);
         break;
     case SLEY_CALL_WINDOW_CREATE:
     case SLEY_CALL_WINDOW_DESTROY:

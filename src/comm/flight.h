@@ -37,6 +37,8 @@ enum sley_call_kind {
     SLEY_CALL_GMM_REDUCE_SCATTER = 19,
     SLEY_CALL_ALLGATHER_MATMUL = 20,
     SLEY_CALL_ALLREDUCE_NORM = 21,
+    SLEY_CALL_MOE_DISPATCH = 30,
+    SLEY_CALL_MOE_COMBINE = 31,
     SLEY_CALL_GROW = 40,
     SLEY_CALL_UNNAMED = 50 /* refused by a front end */
 };

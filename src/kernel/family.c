@@ -6,6 +6,7 @@
 #include "kernel/epilogue.h"
 #include "kernel/gemm_kernels.h"
 #include "kernel/reduce.h"
+#include "kernel/token.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -50,12 +51,14 @@ static bool has_avx512bf16(void)
 #endif
 
 static const struct sley_family families[] = {
-    {"portable", always, &sley_gemm_portable, &sley_reduce_portable, &sley_epilogue_portable},
+    {"portable", always, &sley_gemm_portable, &sley_reduce_portable, &sley_epilogue_portable,
+     &sley_token_portable},
 #ifdef __x86_64__
-    {"avx2", has_avx2, &sley_gemm_avx2, &sley_reduce_avx2, &sley_epilogue_avx2},
-    {"avx512", has_avx512, &sley_gemm_avx512, &sley_reduce_avx512, &sley_epilogue_avx512},
+    {"avx2", has_avx2, &sley_gemm_avx2, &sley_reduce_avx2, &sley_epilogue_avx2, &sley_token_avx2},
+    {"avx512", has_avx512, &sley_gemm_avx512, &sley_reduce_avx512, &sley_epilogue_avx512,
+     &sley_token_avx512},
     {"avx512bf16", has_avx512bf16, &sley_gemm_avx512bf16, &sley_reduce_avx512,
-     &sley_epilogue_avx512},
+     &sley_epilogue_avx512, &sley_token_avx512},
 #endif
 };
 

@@ -7,6 +7,7 @@
 struct sley_epilogue_kernels;
 struct sley_gemm_kernels;
 struct sley_reduce_kernels;
+struct sley_token_kernels;
 
 struct sley_family {
     const char *name;
@@ -14,6 +15,7 @@ struct sley_family {
     const struct sley_gemm_kernels *gemm;
     const struct sley_reduce_kernels *reduce;
     const struct sley_epilogue_kernels *epilogue;
+    const struct sley_token_kernels *token;
 };
 
 /* Family `index`, slowest first, or null past the last. */

@@ -11,6 +11,7 @@ sley_objects(sley_onesided
     region.c
     relay.c
     rooted.c
+    rounds.c
     rows.c
     signal.c
     transfer.c

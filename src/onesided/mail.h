@@ -25,7 +25,7 @@ struct sley_mail {
     int64_t letter_bytes; /* the most data that a letter carries; the same on all ranks */
 };
 
-/* Where the queues end in the segment, and windows may begin. */
+/* Where the queues end in the segment. */
 int64_t sley_mail_end(const sley_comm *comm);
 
 /* Peers take no part in these. Connecting spends the memory of the queue to `peer`, once. */

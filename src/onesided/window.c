@@ -4,7 +4,7 @@
 #include "base/options.h"
 #include "onesided/engine.h"
 #include "onesided/exchange.h"
-#include "onesided/mail.h"
+#include "onesided/rounds.h"
 #include "stream/submit.h"
 
 #include <inttypes.h>
@@ -79,7 +79,7 @@ static sley_status windows_create(struct sley_part **part, sley_comm *comm)
     if (!windows)
         return SLEY_ENOMEM;
     windows->part.destroy = windows_destroy;
-    windows->next_offset = sley_mail_end(comm);
+    windows->next_offset = sley_rounds_end(comm);
     *part = &windows->part;
     return SLEY_OK;
 }

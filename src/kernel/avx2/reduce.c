@@ -1,6 +1,7 @@
 #define VECTOR_BYTES 32
 #include "kernel/epilogue_loop.h"
 #include "kernel/reduce_ops.h"
+#include "kernel/token_loop.h"
 #include "kernel/x86.h"
 
 INLINE vec widen_u16(half_vec v)
@@ -36,3 +37,5 @@ const struct sley_reduce_kernels sley_reduce_avx2 = {
 };
 
 const struct sley_epilogue_kernels sley_epilogue_avx2 = {norm_row, swiglu};
+
+const struct sley_token_kernels sley_token_avx2 = {weighted_sum, int8_scale, quantize};

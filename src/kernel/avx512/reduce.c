@@ -2,6 +2,7 @@
 #define VECTOR_BYTES 64
 #include "kernel/epilogue_loop.h"
 #include "kernel/reduce_loop.h"
+#include "kernel/token_loop.h"
 #include "kernel/x86.h"
 
 INLINE vec widen_u16(half_vec v)
@@ -36,3 +37,5 @@ const struct sley_reduce_kernels sley_reduce_avx512 = {
 };
 
 const struct sley_epilogue_kernels sley_epilogue_avx512 = {norm_row, swiglu};
+
+const struct sley_token_kernels sley_token_avx512 = {weighted_sum, int8_scale, quantize};

@@ -2,6 +2,7 @@
 #define VECTOR_BYTES 16
 #include "kernel/epilogue_loop.h"
 #include "kernel/reduce_ops.h"
+#include "kernel/token_loop.h"
 
 /* Turns an fp16 exponent into an fp32 one, once it is shifted into place. */
 #define REBIAS ((uint32_t)(127 - 15) << 23)
@@ -54,3 +55,5 @@ const struct sley_reduce_kernels sley_reduce_portable = {
 };
 
 const struct sley_epilogue_kernels sley_epilogue_portable = {norm_row, swiglu};
+
+const struct sley_token_kernels sley_token_portable = {weighted_sum, int8_scale, quantize};

@@ -1,0 +1,12 @@
+sley_objects(sley_moe
+    collect.c
+    combine.c
+    cut.c
+    deliver.c
+    dispatch.c
+    elastic.c
+    operands.c
+    placement.c
+    route.c
+    routing.c
+)

@@ -1,0 +1,140 @@
+#include "fused/moe/collect.h"
+
+#include "fused/moe/cut.h"
+#include "fused/moe/operands.h"
+#include "kernel/token.h"
+
+struct combine {
+    sley_moe_route *route;
+    const sley_comm *comm;
+    const struct sley_moe_collection *args;
+    struct sley_moe_cut cut;
+    int64_t row_size, y_size; /* of an element */
+
+    /* What is being written or read. */
+    const struct sley_round *round;
+    struct sley_moe_piece piece;
+};
+
+static int64_t offset_of(const struct combine *self, int64_t token, int leg)
+{
+    return ((token - self->piece.first) * self->route->legs_a_token + leg) * self->cut.pitch;
+}
+
+static const char *row_at(const struct combine *self, int64_t row)
+{
+    return sley_operand_at(&self->args->rows, self->row_size, row, self->piece.column);
+}
+
+/* Put every `step`th of the round's rows for `rank`, from arrival `i` on. */
+static sley_status put_rows(const struct combine *self, int rank, int64_t i, int step)
+{
+    const struct sley_moe_arrival *arrivals = self->route->arrivals.data;
+    const int32_t *row_of = self->route->row_of.data;
+    sley_status st = SLEY_OK;
+    for (; st == SLEY_OK && i < self->route->peers[rank].end; i += step)
+        st = sley_round_put(self->round, rank, offset_of(self, arrivals[i].token, arrivals[i].leg),
+                            row_at(self, row_of[i]), self->piece.columns * self->row_size);
+    return st;
+}
+
+static void put_within_host(void *arg, int thread, int threads)
+{
+    const struct combine *self = arg;
+    const struct sley_hosts *hosts = &self->round->rounds->hosts;
+    int host = hosts->host_of[self->comm->rank];
+    for (int local = 0; local < sley_host_size(hosts, host); local++) {
+        int rank = sley_host_rank(hosts, host, local);
+        if (rank != self->comm->rank)
+            put_rows(self, rank, sley_moe_first_share(self->route, rank, thread, threads), threads);
+    }
+}
+
+static sley_status return_rows(void *arg, const struct sley_round *round)
+{
+    struct combine *self = arg;
+    sley_moe_route *route = self->route;
+    const sley_comm *comm = self->comm;
+    self->round = round;
+    self->piece = sley_moe_piece(route, &self->cut, round->index);
+    if (self->piece.columns == 0)
+        return SLEY_OK;
+    int64_t rows = sley_moe_advance(route, &self->piece);
+    sley_status st = SLEY_OK;
+    for (int i = 1; round->rounds->hosts.count > 1 && st == SLEY_OK && i < comm->size; i++) {
+        int rank = (comm->rank + i) % comm->size;
+        if (!sley_region_is_direct(&round->rounds->region, rank))
+            st = put_rows(self, rank, route->peers[rank].begin, 1);
+    }
+    sley_moe_share(route->moe, rows * self->piece.columns * self->row_size, put_within_host, self);
+    return st;
+}
+
+static float weight_of(const struct combine *self, int64_t token, int leg)
+{
+    int choice = leg / self->route->moe->tensor_ranks;
+    float weight = 1;
+    if (choice < self->args->weights.shape[1])
+        memcpy(&weight, sley_operand_at(&self->args->weights, sizeof weight, token, choice),
+               sizeof weight);
+    return weight;
+}
+
+static void sum_token(const struct combine *self, int64_t token)
+{
+    const struct sley_moe_collection *args = self->args;
+    const struct sley_moe_piece *piece = &self->piece;
+    const char *slot = sley_round_slot(self->round, self->comm->rank);
+    const struct sley_moe_leg *legs = sley_moe_legs_of(self->route, token);
+    const char *rows[SLEY_MAX_ROWS_A_TOKEN];
+    float weights[SLEY_MAX_ROWS_A_TOKEN];
+    int count = 0;
+    for (int leg = 0; leg < self->route->legs_a_token; leg++) {
+        if (legs[leg].rank < 0)
+            continue;
+        rows[count] = legs[leg].rank == self->comm->rank ? row_at(self, legs[leg].row)
+                                                         : slot + offset_of(self, token, leg);
+        weights[count++] = weight_of(self, token, leg);
+    }
+    char *y = sley_operand_at(&args->y, self->y_size, token, 0);
+    self->comm->family->token->weighted_sum(
+        &(struct sley_weighted_sum){y + piece->column * self->y_size, args->y.dtype,
+                                    args->rows.dtype, count, rows, weights, piece->columns});
+    if (args->has_norm && piece->column + piece->columns == self->cut.width)
+        sley_epilogue_row(&args->norm, self->comm->family, &args->y, token, y);
+}
+
+static void sum_tokens(void *arg, int thread, int threads)
+{
+    const struct combine *self = arg;
+    for (int64_t token = self->piece.first + thread; token < self->piece.own_end; token += threads)
+        sum_token(self, token);
+}
+
+static sley_status sum_rows(void *arg, const struct sley_round *round)
+{
+    struct combine *self = arg;
+    const struct sley_moe_piece *piece = &self->piece;
+    self->round = round;
+    self->piece = sley_moe_piece(self->route, &self->cut, round->index);
+    int64_t token_bytes = (self->route->legs_a_token + 1) * piece->columns * self->row_size;
+    sley_moe_share(self->route->moe, (piece->own_end - piece->first) * token_bytes, sum_tokens,
+                   self);
+    return SLEY_OK;
+}
+
+sley_status sley_moe_collect(sley_moe_route *route, const struct sley_call *call,
+                             const struct sley_moe_collection *collection)
+{
+    struct sley_rounds *rounds = route->moe->rounds;
+    struct combine self = {route, call->comm, collection,
+                           .row_size = (int64_t)sley_dtype_size(collection->rows.dtype),
+                           .y_size = (int64_t)sley_dtype_size(collection->y.dtype)};
+    self.cut = sley_moe_cut(route, (struct sley_moe_load){.room = rounds->slot_bytes,
+                                                          .rows = sley_max(route->legs_a_token, 1),
+                                                          .width = collection->y.shape[1],
+                                                          .element_bytes = self.row_size});
+    return sley_rounds_run(
+        rounds, call,
+        &(struct sley_rounds_job){self.cut.rounds, false, return_rows, sum_rows, &self});
+}

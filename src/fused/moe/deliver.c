@@ -1,0 +1,231 @@
+#include "fused/moe/deliver.h"
+
+#include "fused/moe/cut.h"
+#include "fused/moe/operands.h"
+#include "kernel/bypass.h"
+#include "kernel/token.h"
+
+#include <inttypes.h>
+
+/* Rows that take this much would only sweep the caches, so their stores bypass them. */
+#define BYPASS_BYTES (8 << 20)
+#define BYPASS_ROW_BYTES 1024
+
+/* A board's first line has this in round 0. The tokens follow; a quantised one ends with its scale.
+ */
+struct heading {
+    int64_t rows, capacity;
+};
+
+struct dispatch {
+    sley_moe_route *route;
+    const sley_comm *comm;
+    const struct sley_moe_delivery *args;
+    struct sley_moe_verdict *verdict;
+    struct sley_rounds_job job;
+    struct sley_moe_cut cut;
+    int64_t x_size, row_size; /* of an element */
+    bool bypass;
+    float scale; /* of a token that takes several strips */
+
+    /* What is being written or read. */
+    const struct sley_round *round;
+    struct sley_moe_piece piece;
+};
+
+static int64_t offset_of(const struct dispatch *self, int64_t token)
+{
+    return SLEY_LINE + (token - self->piece.first) * self->cut.pitch;
+}
+
+static const char *x_at(const struct dispatch *self, int64_t token, int64_t column)
+{
+    return sley_operand_at(&self->args->x, self->x_size, token, column);
+}
+
+/* A rank reads its own tokens where they lie, unless they are to be quantised. */
+static bool needs_board(const struct dispatch *self, int reader)
+{
+    return reader != self->comm->rank || self->args->quantize;
+}
+
+static bool is_wanted(const struct dispatch *self, int64_t token)
+{
+    const struct sley_moe_leg *legs = sley_moe_legs_of(self->route, token);
+    for (int leg = 0; leg < self->route->legs_a_token; leg++) {
+        if (legs[leg].rank >= 0 && needs_board(self, legs[leg].rank))
+            return true;
+    }
+    return false;
+}
+
+static void pin_quantized(struct dispatch *self, char *place, int64_t token)
+{
+    const struct sley_token_kernels *kernels = self->comm->family->token;
+    const struct sley_moe_piece *piece = &self->piece;
+    sley_dtype dtype = self->args->x.dtype;
+    float scale = piece->column == 0
+                      ? kernels->int8_scale(x_at(self, token, 0), dtype, self->cut.width)
+                      : self->scale;
+    if (self->cut.strips > 1)
+        self->scale = scale;
+    kernels->quantize((int8_t *)place, x_at(self, token, piece->column), dtype, piece->columns,
+                      scale);
+    memcpy(place + piece->columns, &scale, sizeof scale);
+}
+
+static void pin_tokens(void *arg, int thread, int threads)
+{
+    struct dispatch *self = arg;
+    const struct sley_moe_piece *piece = &self->piece;
+    char *board = sley_round_board(self->round, self->comm->rank);
+    for (int64_t token = piece->first + thread; token < piece->own_end; token += threads) {
+        if (!is_wanted(self, token))
+            continue;
+        char *place = board + offset_of(self, token);
+        if (self->args->quantize)
+            pin_quantized(self, place, token);
+        else
+            memcpy(place, x_at(self, token, piece->column), piece->columns * self->x_size);
+    }
+}
+
+static sley_status share_token(const struct dispatch *self, int64_t token)
+{
+    const struct sley_hosts *hosts = &self->round->rounds->hosts;
+    const struct sley_moe_leg *legs = sley_moe_legs_of(self->route, token);
+    struct sley_rankset served = {0}; /* hosts */
+    sley_rankset_add(&served, hosts->host_of[self->comm->rank]);
+    sley_status st = SLEY_OK;
+    for (int leg = 0; st == SLEY_OK && leg < self->route->legs_a_token; leg++) {
+        if (legs[leg].rank < 0 || sley_rankset_has(&served, hosts->host_of[legs[leg].rank]))
+            continue;
+        int host = hosts->host_of[legs[leg].rank];
+        sley_rankset_add(&served, host);
+        st = sley_round_share(self->round, host, offset_of(self, token), self->cut.pitch);
+    }
+    return st;
+}
+
+static sley_status pin_heading(const struct dispatch *self)
+{
+    const struct sley_hosts *hosts = &self->round->rounds->hosts;
+    struct heading heading = {sley_moe_route_rows(self->route), self->args->capacity};
+    memcpy(sley_round_board(self->round, self->comm->rank), &heading, sizeof heading);
+    sley_status st = SLEY_OK;
+    for (int host = 0; st == SLEY_OK && host < hosts->count; host++) {
+        if (host != hosts->host_of[self->comm->rank])
+            st = sley_round_share(self->round, host, 0, SLEY_LINE);
+    }
+    return st;
+}
+
+static sley_status write_board(void *arg, const struct sley_round *round)
+{
+    struct dispatch *self = arg;
+    const struct sley_moe_piece *piece = &self->piece;
+    self->round = round;
+    self->piece = sley_moe_piece(self->route, &self->cut, round->index);
+    sley_status st = round->index == 0 ? pin_heading(self) : SLEY_OK;
+    if (piece->columns == 0)
+        return st;
+    sley_moe_share(self->route->moe,
+                   (piece->own_end - piece->first) * piece->columns * self->x_size, pin_tokens,
+                   self);
+    for (int64_t token = piece->first;
+         round->rounds->hosts.count > 1 && st == SLEY_OK && token < piece->own_end; token++)
+        st = share_token(self, token);
+    return st;
+}
+
+static void read_headings(const struct dispatch *self)
+{
+    struct sley_moe_verdict *verdict = self->verdict;
+    for (int r = 0; r < self->comm->size; r++) {
+        struct heading heading;
+        memcpy(&heading, sley_round_board(self->round, r), sizeof heading);
+        if (heading.rows > heading.capacity && sley_moe_verdict_add(verdict, self->comm, r))
+            sley_append(verdict->message, sizeof verdict->message,
+                        "rank %d needs %" PRId64 " rows, but its output has room for %" PRId64, r,
+                        heading.rows, heading.capacity);
+    }
+}
+
+static void take_row(const struct dispatch *self, int64_t row, const char *from)
+{
+    const struct sley_moe_delivery *args = self->args;
+    int64_t columns = self->piece.columns;
+    char *to = sley_operand_at(&args->rows, self->row_size, row, self->piece.column);
+    if (args->quantize && args->rows.dtype != SLEY_I8) {
+        float scale;
+        memcpy(&scale, from + columns, sizeof scale);
+        self->comm->family->token->weighted_sum(
+            &(struct sley_weighted_sum){to, args->rows.dtype, SLEY_I8, 1, &from, &scale, columns});
+        return;
+    }
+    if (args->quantize)
+        memcpy(sley_operand_at(&args->scales, sizeof(float), row, 0), from + columns,
+               sizeof(float));
+    if (self->bypass)
+        sley_bypass_copy(to, from, columns * self->row_size);
+    else
+        memcpy(to, from, columns * self->row_size);
+}
+
+static void take_rows(void *arg, int thread, int threads)
+{
+    const struct dispatch *self = arg;
+    const sley_moe_route *route = self->route;
+    const struct sley_moe_arrival *arrivals = route->arrivals.data;
+    const int32_t *row_of = route->row_of.data;
+    for (int r = 0; r < self->comm->size; r++) {
+        const char *board = needs_board(self, r) ? sley_round_board(self->round, r) : NULL;
+        for (int64_t i = sley_moe_first_share(route, r, thread, threads); i < route->peers[r].end;
+             i += threads)
+            take_row(self, row_of[i],
+                     board ? board + offset_of(self, arrivals[i].token)
+                           : x_at(self, arrivals[i].token, self->piece.column));
+    }
+    if (self->bypass)
+        sley_bypass_fence();
+}
+
+static sley_status read_boards(void *arg, const struct sley_round *round)
+{
+    struct dispatch *self = arg;
+    self->round = round;
+    if (round->index == 0)
+        read_headings(self);
+    if (self->verdict->count > 0) {
+        self->job.count = sley_min(self->job.count, 2);
+        return SLEY_OK;
+    }
+    self->piece = sley_moe_piece(self->route, &self->cut, round->index);
+    int64_t rows = sley_moe_advance(self->route, &self->piece);
+    sley_moe_share(self->route->moe, rows * self->piece.columns * self->row_size, take_rows, self);
+    return SLEY_OK;
+}
+
+sley_status sley_moe_deliver(sley_moe_route *route, struct sley_moe_verdict *verdict,
+                             const struct sley_call *call, const struct sley_moe_delivery *delivery)
+{
+    struct sley_rounds *rounds = route->moe->rounds;
+    struct dispatch self = {route,
+                            call->comm,
+                            delivery,
+                            verdict,
+                            .x_size = (int64_t)sley_dtype_size(delivery->x.dtype),
+                            .row_size = (int64_t)sley_dtype_size(delivery->rows.dtype)};
+    self.cut = sley_moe_cut(route, (struct sley_moe_load){
+                                       .room = rounds->board_bytes - SLEY_LINE,
+                                       .rows = 1,
+                                       .width = delivery->x.shape[1],
+                                       .element_bytes = delivery->quantize ? 1 : self.x_size,
+                                       .extra = delivery->quantize ? sizeof(float) : 0,
+                                   });
+    int64_t row_bytes = self.cut.width * self.row_size;
+    self.bypass =
+        row_bytes >= BYPASS_ROW_BYTES && sley_moe_route_rows(route) >= BYPASS_BYTES / row_bytes;
+    self.job = (struct sley_rounds_job){self.cut.rounds, true, write_board, read_boards, &self};
+    return sley_rounds_run(rounds, call, &self.job);
+}

@@ -1,0 +1,32 @@
+/* Arithmetic on the rows of single tokens. All families give the same bits. Pointers may have any
+ * alignment, and the caller has set the default floating-point mode. */
+#ifndef SLEY_KERNEL_TOKEN_H
+#define SLEY_KERNEL_TOKEN_H
+
+#include <sley/tensor.h>
+
+/* dst[i] = weights[0] * src[0][i] + weights[1] * src[1][i] + ..., from the left. Every product and
+ * sum is rounded to fp32, and a NaN leaves as the canonical one. No sources give zeros. */
+struct sley_weighted_sum {
+    void *dst;
+    sley_dtype dst_dtype; /* fp16, bf16 or fp32 */
+    sley_dtype src_dtype; /* those, or int8 */
+    int sources;
+    const char *const *src;
+    const float *weights;
+    size_t count;
+};
+
+struct sley_token_kernels {
+    void (*weighted_sum)(const struct sley_weighted_sum *sum);
+    /* The largest magnitude of fp16, bf16 or fp32 elements over 127; NaN if it is not finite. */
+    float (*int8_scale)(const void *src, sley_dtype dtype, size_t count);
+    /* Each element over `scale`, rounded to nearest even; 0 unless the scale is positive. */
+    void (*quantize)(int8_t *dst, const void *src, sley_dtype dtype, size_t count, float scale);
+};
+
+extern const struct sley_token_kernels sley_token_portable;
+extern const struct sley_token_kernels sley_token_avx2;
+extern const struct sley_token_kernels sley_token_avx512;
+
+#endif
