@@ -166,6 +166,7 @@ static void describe_arguments(char *text, size_t size, const struct sley_stamp 
     case SLEY_CALL_GROW:
         sley_append(text, size, "(to %" PRIu64 " ranks, hash of the id %08" PRIx32 ")",
                     stamp->count, (uint32_t)stamp->detail);
+        break;
     case SLEY_CALL_MOE_DISPATCH:
     case SLEY_CALL_MOE_COMBINE:
         describe_moe(text, size, stamp);
