@@ -33,7 +33,8 @@ SLEY_API sley_status sley_rms_norm(sley_comm *comm, const sley_tensor *y, const 
                                    const sley_norm *norm, sley_stream *stream);
 
 /* The same for the sum of every rank's x: a collective, as described in <sley/collective.h>. Both x
- * and y are dense. After a failure y and residual_out are undefined. */
+ * and y are dense. All ranks pass the same norm, with the same values in its residual and weight:
+ * one may norm a row for all. After a failure y and residual_out are undefined. */
 SLEY_API sley_status sley_allreduce_norm(sley_comm *comm, const sley_tensor *y,
                                          const sley_tensor *x, const sley_norm *norm,
                                          sley_stream *stream);

@@ -160,8 +160,11 @@ static void describe_arguments(char *text, size_t size, const struct sley_stamp 
             stamp->count, stamp->width, sley_dtype_name(stamp->dtype), (uint32_t)stamp->detail);
         break;
     case SLEY_CALL_ALLREDUCE_NORM:
-        sley_append(text, size, "(rows %" PRIu64 ", N %" PRIu64 ", %s)", stamp->count,
-                    stamp->detail, sley_dtype_name(stamp->dtype));
+        sley_append(text, size,
+                    "(rows %" PRIu64 ", N %" PRIu64 ", %s, %s residual, hash of the norm's options "
+                    "%08" PRIx32 ")",
+                    stamp->count, stamp->detail, sley_dtype_name(stamp->dtype),
+                    stamp->out_dtype ? sley_dtype_name(stamp->out_dtype) : "no", stamp->op);
         break;
     case SLEY_CALL_GROW:
         sley_append(text, size, "(to %" PRIu64 " ranks, hash of the id %08" PRIx32 ")",

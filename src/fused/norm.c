@@ -1,24 +1,20 @@
-/* The calls of <sley/norm.h>. The allreduce goes a stretch of whole rows at a time, each by the
- * planner's choice, and norms each while it is still in cache. */
+/* The calls of <sley/norm.h>. Where ranks cannot share out the rows, the allreduce goes a stretch
+ * of whole rows at a time, each by the planner's choice, and each is normed while still in cache.
+ */
 #include "base/fpmode.h"
 #include "collective/allreduce/merge.h"
 #include "collective/planner/planner.h"
 #include "comm/buffers.h"
-#include "fused/epilogue.h"
+#include "fused/norm_shared.h"
 #include "fused/rows.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 /* For each thread of a rank. */
 #define STRETCH_BYTES (INT64_C(1) << 20)
 
-struct job {
-    struct sley_epilogue epilogue;
-    struct sley_team *team;
-    sley_tensor y, x;
-};
-
-static sley_status make_job(struct job *job, sley_comm *comm, const sley_tensor *y,
+static sley_status make_job(struct sley_norm_job *job, sley_comm *comm, const sley_tensor *y,
                             const sley_tensor *x, const sley_norm *norm)
 {
     sley_status st = sley_tensor_check(y, "y", -1);
@@ -48,7 +44,7 @@ static sley_status make_job(struct job *job, sley_comm *comm, const sley_tensor 
 
 static sley_status run_alone(sley_comm *comm, void *arg, bool cancelled)
 {
-    const struct job *job = arg;
+    const struct sley_norm_job *job = arg;
     if (cancelled)
         return sley_fail_cancelled();
     sley_epilogue_rows(&job->epilogue, comm, job->team, &job->y, &job->x, 0,
@@ -59,7 +55,7 @@ static sley_status run_alone(sley_comm *comm, void *arg, bool cancelled)
 sley_status sley_rms_norm(sley_comm *comm, const sley_tensor *y, const sley_tensor *x,
                           const sley_norm *norm, sley_stream *stream)
 {
-    struct job job;
+    struct sley_norm_job job;
     sley_status st = sley_comm_check(comm);
     if (st == SLEY_OK)
         st = make_job(&job, comm, y, x, norm);
@@ -82,7 +78,7 @@ static sley_status check_dense(const sley_tensor *view, const char *name)
 
 /* Plan the allreduce of the stretch that starts at row `first`, and find where that ends. */
 static sley_status plan_stretch(sley_comm *comm, struct sley_allreduce *sum, int64_t *end,
-                                const struct job *job, int64_t first)
+                                const struct sley_norm_job *job, int64_t first)
 {
     int64_t rows = sley_view_rows(&job->y);
     int64_t row_bytes = sley_view_width(&job->y) * (int64_t)sley_dtype_size(job->y.dtype);
@@ -102,34 +98,60 @@ static sley_status plan_stretch(sley_comm *comm, struct sley_allreduce *sum, int
     return sley_plan(comm, &sum->choice, sum->count, sum->dtype, sum->op);
 }
 
-static sley_status sum_and_norm(sley_comm *comm, const struct job *job, bool cancelled)
+/* `sum` is planned, for the rows up to `end`. */
+static sley_status run_stretches(const struct sley_call *call, const struct sley_norm_job *job,
+                                 struct sley_allreduce *sum, int64_t end)
+{
+    for (int64_t first = 0;;) {
+        sley_status st = sley_allreduce_step(call, sum);
+        if (st != SLEY_OK)
+            return st;
+        sley_epilogue_rows(&job->epilogue, call->comm, job->team, &job->y, &job->y, first, end);
+        if (end == sley_view_rows(&job->y))
+            return SLEY_OK;
+        first = end;
+        st = plan_stretch(call->comm, sum, &end, job, first);
+        if (st != SLEY_OK)
+            return st;
+    }
+}
+
+static struct sley_stamp stamp_of(const struct sley_norm_job *job)
+{
+    const struct sley_epilogue *norm = &job->epilogue;
+    uint64_t epsilon = 0;
+    uint32_t offset = 0;
+    memcpy(&epsilon, &norm->epsilon, sizeof epsilon);
+    memcpy(&offset, &norm->weight_offset, sizeof offset);
+    return (struct sley_stamp){
+        .kind = SLEY_CALL_ALLREDUCE_NORM,
+        .dtype = job->y.dtype,
+        .out_dtype = norm->residual.dtype,
+        .op = (uint32_t)sley_mix(sley_mix(sley_mix(0, epsilon), offset), norm->weight.dtype),
+        .count = sley_view_rows(&job->y),
+        .detail = sley_view_width(&job->y)};
+}
+
+static sley_status sum_and_norm(sley_comm *comm, const struct sley_norm_job *job, bool cancelled)
 {
     struct sley_allreduce sum;
+    struct sley_exchange *exchange = NULL;
     int64_t end = 0;
-    sley_status st = plan_stretch(comm, &sum, &end, job, 0);
+    sley_status st = sley_norm_shares(comm, &exchange, job);
+    if (st == SLEY_OK && !exchange)
+        st = plan_stretch(comm, &sum, &end, job, 0);
     if (st != SLEY_OK) {
         sley_call_skip(comm, SLEY_CALL_ALLREDUCE_NORM, sley_last_error());
         return st;
     }
-    const struct sley_stamp stamp = {.kind = SLEY_CALL_ALLREDUCE_NORM,
-                                     .dtype = job->y.dtype,
-                                     .count = sley_view_rows(&job->y),
-                                     .width = sley_choice_pack(sum.choice),
-                                     .detail = sley_view_width(&job->y)};
+    struct sley_stamp stamp = stamp_of(job);
+    stamp.width = exchange ? 0 : sley_choice_pack(sum.choice);
     struct sley_call call;
     st = sley_call_begin(&call, comm, &stamp, cancelled);
     if (st != SLEY_OK)
         return st;
-    for (int64_t first = 0; st == SLEY_OK;) {
-        st = sley_allreduce_step(&call, &sum);
-        if (st == SLEY_OK)
-            sley_epilogue_rows(&job->epilogue, comm, job->team, &job->y, &job->y, first, end);
-        first = end;
-        if (st != SLEY_OK || first == sley_view_rows(&job->y))
-            break;
-        st = plan_stretch(comm, &sum, &end, job, first);
-    }
-    return sley_call_end(&call, st);
+    return sley_call_end(&call, exchange ? sley_norm_run_shared(&call, exchange, job)
+                                         : run_stretches(&call, job, &sum, end));
 }
 
 static sley_status run_with_peers(sley_comm *comm, void *job, bool cancelled)
@@ -146,7 +168,7 @@ sley_status sley_allreduce_norm(sley_comm *comm, const sley_tensor *y, const sle
     sley_status st = sley_comm_check(comm);
     if (st != SLEY_OK)
         return st;
-    struct job job;
+    struct sley_norm_job job;
     if (make_job(&job, comm, y, x, norm) != SLEY_OK || check_dense(y, "y") != SLEY_OK ||
         check_dense(x, "x") != SLEY_OK)
         return sley_order_refuse(comm, stream, SLEY_CALL_ALLREDUCE_NORM);

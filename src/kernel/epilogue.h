@@ -20,7 +20,7 @@ struct sley_norm_row {
     size_t count; /* at least 1 */
 };
 
-/* gate[i] = f(gate[i]) * up[i], for a `count` that is a multiple of 16. */
+/* gate[i] = f(gate[i]) * up[i], for a `count` that is a multiple of 32. */
 typedef void sley_gate_fn(float *gate, const float *up, size_t count);
 
 struct sley_epilogue_kernels {

@@ -13,20 +13,54 @@ typedef VECTOR(float) floats;
 #define FLOAT_LANES (VECTOR_BYTES / sizeof(float))
 
 /* Squares are summed in this many fp32 lanes, which are emptied into fp64 after each block. */
-#define SQUARE_LANES 16
-#define SQUARE_BLOCK 1024
+#define SQUARE_LANES 32
+#define SQUARE_PAIRS (SQUARE_LANES / FLOAT_LANES / 2)
+#define SQUARE_BLOCK 2048
 
-/* Both take a whole vector from element `i` on, or with `single` that element alone. */
-INLINE floats load_at(const void *row, size_t i, sley_dtype dtype, bool single)
+/* The elements that one step of a loop moves. */
+enum stride {
+    ONE,      /* in the first lane of the first vector */
+    IN_ORDER, /* two vectors */
+    ZIPPED    /* of bf16: the even ones and the odd ones, which need no shuffle to part or join */
+};
+
+struct pair {
+    floats v[2];
+};
+
+INLINE struct pair load_pair(const void *row, size_t i, sley_dtype dtype, enum stride stride)
 {
-    return (floats)load((const char *)row + i * size_of(dtype),
-                        (struct form){dtype, dtype, single});
+    const char *at = (const char *)row + i * size_of(dtype);
+    const struct form form = {dtype, dtype, stride == ONE};
+    if (stride == ZIPPED) {
+        vec words;
+        memcpy(&words, at, sizeof words);
+        return (struct pair){{(floats)(words << 16), (floats)(words & 0xffff0000)}};
+    }
+    struct pair pair = {{(floats)load(at, form)}};
+    if (stride == IN_ORDER)
+        pair.v[1] = (floats)load(at + FLOAT_LANES * size_of(dtype), form);
+    return pair;
 }
 
-INLINE void store_at(void *row, size_t i, floats v, sley_dtype dtype, bool single)
+INLINE void store_pair(void *row, size_t i, struct pair pair, sley_dtype dtype, enum stride stride)
 {
-    store((char *)row + i * size_of(dtype), canonical_nans((vec)v, dtype),
-          (struct form){dtype, dtype, single});
+    char *at = (char *)row + i * size_of(dtype);
+    const struct form form = {dtype, dtype, stride == ONE};
+    vec first = (vec)pair.v[0];
+    vec second = (vec)pair.v[1];
+    if (__builtin_expect(may_have_nan((const vec[]){first, second, first, second}), 0)) {
+        first = canonical_nans(first, dtype);
+        second = canonical_nans(second, dtype);
+    }
+    if (stride == ZIPPED) {
+        vec words = round_bf16(first) >> 16 | (round_bf16(second) & 0xffff0000);
+        memcpy(at, &words, sizeof words);
+        return;
+    }
+    store(at, first, form);
+    if (stride == IN_ORDER)
+        store(at + FLOAT_LANES * size_of(dtype), second, form);
 }
 
 /* What a norm's loops know at compile time. A type is none if the row has no such operand. */
@@ -34,59 +68,90 @@ struct norm_form {
     sley_dtype y, residual, weight;
 };
 
-/* The squares of h, which is stored if there is a residual. */
-INLINE floats square_step(const struct sley_norm_row *row, size_t i, struct norm_form form,
-                          bool single)
+INLINE enum stride stride_of(struct norm_form form)
 {
-    floats h = load_at(row->x, i, form.y, single);
+    return form.y == SLEY_BF16 && form.residual != SLEY_F32 && form.weight != SLEY_F32 ? ZIPPED
+                                                                                       : IN_ORDER;
+}
+
+INLINE struct pair load_h(const struct sley_norm_row *row, size_t i, struct norm_form form,
+                          enum stride stride)
+{
+    return form.residual == SLEY_DTYPE_NONE
+               ? load_pair(row->x, i, form.y, stride)
+               : load_pair(row->residual_out, i, form.residual, stride);
+}
+
+/* The squares of h, which is stored if there is a residual. */
+INLINE struct pair square_step(const struct sley_norm_row *row, size_t i, struct norm_form form,
+                               enum stride stride)
+{
     if (form.residual != SLEY_DTYPE_NONE) {
-        h += load_at(row->residual, i, form.residual, single);
-        store_at(row->residual_out, i, h, form.residual, single);
-        h = load_at(row->residual_out, i, form.residual, single);
+        struct pair x = load_pair(row->x, i, form.y, stride);
+        struct pair r = load_pair(row->residual, i, form.residual, stride);
+        store_pair(row->residual_out, i, (struct pair){{x.v[0] + r.v[0], x.v[1] + r.v[1]}},
+                   form.residual, stride);
     }
-    return h * h;
+    struct pair h = load_h(row, i, form, stride);
+    return (struct pair){{h.v[0] * h.v[0], h.v[1] * h.v[1]}};
+}
+
+INLINE double sum_block(const struct sley_norm_row *row, size_t begin, size_t end,
+                        struct norm_form form)
+{
+    const bool zipped = stride_of(form) == ZIPPED;
+    floats sums[2 * SQUARE_PAIRS] = {0};
+    for (size_t i = begin; i < end; i += SQUARE_LANES) {
+        UNROLL_4
+        for (size_t p = 0; p < SQUARE_PAIRS; p++) {
+            struct pair squares = square_step(row, i + 2 * p * FLOAT_LANES, form, stride_of(form));
+            sums[zipped ? p : 2 * p] += squares.v[0];
+            sums[zipped ? SQUARE_PAIRS + p : 2 * p + 1] += squares.v[1];
+        }
+    }
+    UNROLL_4
+    for (size_t p = 0; p < SQUARE_PAIRS; p++)
+        sums[p] += sums[SQUARE_PAIRS + p];
+    float lanes[SQUARE_LANES / 2];
+    memcpy(lanes, sums, sizeof lanes);
+    double total = 0;
+    for (size_t lane = 0; lane < SQUARE_LANES / 2; lane++)
+        total += lanes[lane];
+    return total;
 }
 
 INLINE double sum_squares(const struct sley_norm_row *row, struct norm_form form)
 {
     const size_t whole = row->count - row->count % SQUARE_LANES;
     double total = 0;
-    for (size_t i = 0; i < whole;) {
-        const size_t end = whole - i < SQUARE_BLOCK ? whole : i + SQUARE_BLOCK;
-        floats sums[SQUARE_LANES / FLOAT_LANES] = {0};
-        for (; i < end; i += SQUARE_LANES) {
-            UNROLL_4
-            for (size_t v = 0; v < SQUARE_LANES / FLOAT_LANES; v++)
-                sums[v] += square_step(row, i + v * FLOAT_LANES, form, false);
-        }
-        float lanes[SQUARE_LANES];
-        memcpy(lanes, sums, sizeof lanes);
-        for (size_t lane = 0; lane < SQUARE_LANES; lane++)
-            total += lanes[lane];
-    }
+    for (size_t i = 0; i < whole; i += SQUARE_BLOCK)
+        total += sum_block(row, i, whole - i < SQUARE_BLOCK ? whole : i + SQUARE_BLOCK, form);
     for (size_t i = whole; i < row->count; i++)
-        total += square_step(row, i, form, true)[0];
+        total += square_step(row, i, form, ONE).v[0][0];
     return total;
 }
 
 INLINE void scale_step(const struct sley_norm_row *row, size_t i, float scale,
-                       struct norm_form form, bool single)
+                       struct norm_form form, enum stride stride)
 {
-    floats h = form.residual == SLEY_DTYPE_NONE
-                   ? load_at(row->x, i, form.y, single)
-                   : load_at(row->residual_out, i, form.residual, single);
-    floats weight = form.weight == SLEY_DTYPE_NONE ? (floats){0} + 1
-                                                   : load_at(row->weight, i, form.weight, single);
-    store_at(row->y, i, h * scale * (weight + row->weight_offset), form.y, single);
+    const floats ones = (floats){0} + 1;
+    struct pair h = load_h(row, i, form, stride);
+    struct pair weight = form.weight == SLEY_DTYPE_NONE
+                             ? (struct pair){{ones, ones}}
+                             : load_pair(row->weight, i, form.weight, stride);
+    store_pair(row->y, i,
+               (struct pair){{h.v[0] * scale * (weight.v[0] + row->weight_offset),
+                              h.v[1] * scale * (weight.v[1] + row->weight_offset)}},
+               form.y, stride);
 }
 
 INLINE void scale_row(const struct sley_norm_row *row, float scale, struct norm_form form)
 {
     size_t i = 0;
-    for (; row->count - i >= FLOAT_LANES; i += FLOAT_LANES)
-        scale_step(row, i, scale, form, false);
+    for (; row->count - i >= 2 * FLOAT_LANES; i += 2 * FLOAT_LANES)
+        scale_step(row, i, scale, form, stride_of(form));
     for (; i < row->count; i++)
-        scale_step(row, i, scale, form, true);
+        scale_step(row, i, scale, form, ONE);
 }
 
 INLINE void norm_with_types(const struct sley_norm_row *row, sley_dtype y, sley_dtype residual)
@@ -143,13 +208,19 @@ INLINE floats exp_of_minus(floats a)
 }
 
 /* With e = exp(-|g|), which cannot overflow, the sigmoid is 1 / (1 + e), or e / (1 + e) below 0. */
+INLINE floats silu(floats g)
+{
+    floats e = exp_of_minus((floats)((vec)g & 0x7fffffff));
+    return (floats)choose((vec)(g < 0), (vec)(g * e), (vec)g) / (1 + e);
+}
+
 static void swiglu(float *gate, const float *up, size_t count)
 {
-    for (size_t i = 0; i < count; i += FLOAT_LANES) {
-        floats g = load_at(gate, i, SLEY_F32, false);
-        floats e = exp_of_minus((floats)((vec)g & 0x7fffffff));
-        floats top = (floats)choose((vec)(g < 0), (vec)(g * e), (vec)g);
-        store_at(gate, i, top / (1 + e) * load_at(up, i, SLEY_F32, false), SLEY_F32, false);
+    for (size_t i = 0; i < count; i += 2 * FLOAT_LANES) {
+        struct pair g = load_pair(gate, i, SLEY_F32, IN_ORDER);
+        struct pair u = load_pair(up, i, SLEY_F32, IN_ORDER);
+        store_pair(gate, i, (struct pair){{silu(g.v[0]) * u.v[0], silu(g.v[1]) * u.v[1]}}, SLEY_F32,
+                   IN_ORDER);
     }
 }
 

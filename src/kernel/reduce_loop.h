@@ -54,10 +54,16 @@ INLINE vec canonical_nans(vec v, sley_dtype dtype)
     return v;
 }
 
-/* By integer arithmetic, because VCVTNEPS2BF16 flushes subnormals. */
+/* Into the top half of each lane. By integer arithmetic, because VCVTNEPS2BF16 flushes subnormals.
+ */
+INLINE vec round_bf16(vec v)
+{
+    return v + 0x7fff + (v >> 16 & 1);
+}
+
 INLINE half_vec narrow_bf16(vec v)
 {
-    return narrow_u16((v + 0x7fff + (v >> 16 & 1)) >> 16);
+    return narrow_u16(round_bf16(v) >> 16);
 }
 
 /* e5m2 is the top half of an fp16. e4m3 fits one too, with its exponent 8 too small. */

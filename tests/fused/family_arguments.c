@@ -165,7 +165,8 @@ static void ranks_whose_calls_differ_get_an_error(void **state)
     run_threads(2, NULL, disagree,
                 &(struct dispute){SCATTER, "gmm_reduce_scatter(groups 1, rows 6"});
     run_threads(2, NULL, disagree, &(struct dispute){GATHER, "allgather_matmul(rows 6, K 4, fp32"});
-    run_threads(2, NULL, disagree, &(struct dispute){NORM, "allreduce_norm(rows 6, N 3, fp32)"});
+    run_threads(2, NULL, disagree,
+                &(struct dispute){NORM, "allreduce_norm(rows 6, N 3, fp32, fp32 residual"});
 }
 
 static void refuse_alone(sley_comm *comm, void *arg)

@@ -31,7 +31,7 @@ struct operator_shape operator_draw(uint64_t seed, int ranks)
                        ? 1
                        : (int)random_between(&random, 2, OPERATOR_GROUPS);
     /* A large one has several batches, or several rounds of several steps. */
-    bool large = chance(&random, 6);
+    bool large = chance(&random, shape.multiplies ? 6 : 2);
     for (int g = 0; g < shape.groups; g++) {
         shape.m[g] =
             chance(&random, 12) ? 0 : random_between(&random, 1, large ? 900 / shape.groups : 20);
@@ -107,12 +107,11 @@ static sley_tensor add_weight(struct operator_rank *self, enum operand operand, 
     return view;
 }
 
-static sley_tensor add_vector(struct operator_rank *self, sley_dtype dtype, enum operand operand,
-                              int g, int parts)
+static sley_tensor add_vector(struct operator_rank *self, uint64_t *random, sley_dtype dtype,
+                              enum operand operand, int g, int parts)
 {
-    sley_tensor row =
-        add_view(self, chance(&self->random, 2) ? SLEY_F32 : dtype, 1, parts * self->n,
-                 operand == OPERAND_NORM_WEIGHT ? DENSE_ROWS : ANY_MATRIX);
+    sley_tensor row = add_view(self, chance(random, 2) ? SLEY_F32 : dtype, 1, parts * self->n,
+                               operand == OPERAND_NORM_WEIGHT ? DENSE_ROWS : ANY_MATRIX);
     fill(self, &row, operand, g, 1, self->n);
     sley_tensor vector = sley_vector(row.data, row.dtype, parts * self->n);
     vector.stride[0] = row.stride[row.ndim - 1];
@@ -126,12 +125,12 @@ static void add_weights(struct operator_rank *self)
     bool two_biases = shape->gated && chance(&self->random, 2);
     for (int g = 0; g < shape->groups; g++) {
         self->weight[g] = add_weight(self, OPERAND_GATE, g, 1 + (shape->gated && !two_weights));
-        self->bias[g] =
-            add_vector(self, shape->dtype, OPERAND_GATE_BIAS, g, 1 + (shape->gated && !two_biases));
+        self->bias[g] = add_vector(self, &self->random, shape->dtype, OPERAND_GATE_BIAS, g,
+                                   1 + (shape->gated && !two_biases));
         if (two_weights)
             self->up[g] = add_weight(self, OPERAND_UP, g, 1);
         if (two_biases)
-            self->up_bias[g] = add_vector(self, shape->dtype, OPERAND_UP_BIAS, g, 1);
+            self->up_bias[g] = add_vector(self, &self->random, shape->dtype, OPERAND_UP_BIAS, g, 1);
     }
     sley_weights_options options = {.size = sizeof options,
                                     .gated = shape->gated && !two_weights,
@@ -156,15 +155,17 @@ static void add_norm(struct operator_rank *self, int64_t spare)
     sley_dtype dtype = self->shape.y_dtype;
     self->norm = (sley_norm){.size = sizeof self->norm};
     self->args.norm = &self->norm;
-    self->norm.epsilon = chance(&self->random, 2) ? 0 : 0.25;
-    self->norm.weight_offset = chance(&self->random, 3);
-    if (!chance(&self->random, 4)) {
-        self->norm_weight = add_vector(self, dtype, OPERAND_NORM_WEIGHT, 0, 1);
+    /* The ranks of a plain allreduce must agree on the norm. */
+    uint64_t random = self->shape.multiplies ? self->random : ~self->shape.seed;
+    self->norm.epsilon = chance(&random, 2) ? 0 : 0.25;
+    self->norm.weight_offset = chance(&random, 3);
+    if (!chance(&random, 4)) {
+        self->norm_weight = add_vector(self, &random, dtype, OPERAND_NORM_WEIGHT, 0, 1);
         self->norm.weight = &self->norm_weight;
     }
-    if (chance(&self->random, 4))
+    if (chance(&random, 4))
         return;
-    dtype = chance(&self->random, 3) ? SLEY_F32 : dtype;
+    dtype = chance(&random, 3) ? SLEY_F32 : dtype;
     self->residual = add_view(self, dtype, self->rows + spare, self->n, DENSE_ROWS);
     fill(self, &self->residual, OPERAND_RESIDUAL, self->first_row, self->rows, self->n);
     self->residual_out = chance(&self->random, 2)

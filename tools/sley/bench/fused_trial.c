@@ -17,6 +17,7 @@ struct state {
     const struct fused_trial *trial;
     sley_comm *comm;
     struct pool pool;
+    uint64_t seed;
     size_t counts[SLEY_MAX_RANKS]; /* of each rank's elements, in the steps' collective */
     sley_tensor x, own_x, weight;
     sley_tensor y[FUSED_FORMS];
@@ -31,9 +32,9 @@ struct state {
 static sley_tensor random_matrix(struct state *state, sley_status *st, sley_dtype dtype,
                                  int64_t rows, int64_t cols, float scale)
 {
-    uint64_t seed = (uint64_t)(sley_comm_rank(state->comm) + (rows << 10) + (cols << 20));
-    void *data =
-        *st == SLEY_OK ? random_values(&state->pool, &seed, dtype, times(rows, cols), scale) : NULL;
+    void *data = *st == SLEY_OK
+                     ? random_values(&state->pool, &state->seed, dtype, times(rows, cols), scale)
+                     : NULL;
     if (!data)
         *st = SLEY_ENOMEM;
     return sley_matrix(data, dtype, rows, cols);
@@ -65,13 +66,14 @@ static sley_status make_operands(struct state *state)
     for (int form = 0; form < FUSED_FORMS; form++) {
         bool scattered = trial->op == FUSED_REDUCE_SCATTER && form != FUSED_MAIN_STEP;
         state->y[form] = random_matrix(state, &st, dtype, scattered ? own : m,
-                                       form == FUSED_MAIN_STEP ? columns : n, 1 + (float)form);
+                                       form == FUSED_MAIN_STEP ? columns : n, 1);
     }
     if (trial->op == FUSED_REDUCE_SCATTER)
         state->own_sums = random_matrix(state, &st, SLEY_F32, own, n, 1);
     if (trial->op == FUSED_ALLGATHER)
         state->own_x = random_matrix(state, &st, dtype, own, trial->k, 1);
     if (trial->op >= FUSED_MATMUL_NORM) {
+        state->seed = SLEY_MAX_RANKS; /* the same on every rank */
         state->residual = random_matrix(state, &st, dtype, m, n, 2);
         state->residual_out = random_matrix(state, &st, dtype, m, n, 1);
         state->scales = sley_vector(random_matrix(state, &st, dtype, 1, n, 1).data, dtype, n);
@@ -219,7 +221,7 @@ static sley_status compare_forms(const struct state *state)
 
 sley_status fused_trial_run(struct fused_trial *trial, sley_comm *comm)
 {
-    struct state state = {.trial = trial, .comm = comm};
+    struct state state = {.trial = trial, .comm = comm, .seed = (uint64_t)sley_comm_rank(comm)};
     trial->timing =
         (struct timing){run_form, &state, FUSED_FORMS, trial->seconds, .min_rounds = MIN_ROUNDS};
     sley_status st = make_operands(&state);
