@@ -12,12 +12,17 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from compare import BenchError, machine
+from compare.hosts import FIRST_ADDRESS, INTERFACE, Hosts
 from compare.jobs import Job
 from compare.peers import Mpi, Peers
 
 ROOT = Path(__file__).resolve().parents[2]
 WORKERS = ROOT / "bench/workers"
 BUILD = ROOT / "build/compare"
+FIRST_PORT = 20000  # of the test hosts, where nothing else listens
+
+# A command, and the variables that it gets besides the usual ones.
+Process = tuple[Sequence[str | Path], dict[str, str]]
 
 
 def _run(*command: str | Path) -> None:
@@ -83,6 +88,15 @@ class Bench(contextlib.ExitStack):
         self._variables = {
             name: text for name, text in os.environ.items() if not name.startswith("OPENBLAS_")
         } | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
+        self._hosts: Hosts | None = None
+
+    def enter_hosts(self) -> Hosts:
+        """From now on the first half of a job's ranks are on one host, and the rest on another."""
+        if not self._hosts:
+            self._hosts = Hosts(self.scratch, self.cpus)
+            self.callback(self._hosts.close)
+            self._variables["GLOO_SOCKET_IFNAME"] = INTERFACE
+        return self._hosts
 
     def sley_job(self, *sources: str, ranks: int = 2) -> Job:
         """A worker made of `sources` and sley_main.c."""
@@ -95,7 +109,7 @@ class Bench(contextlib.ExitStack):
         headers = (ROOT / "include", ROOT / "frontends/cann/include")
         libraries = (_build_sley("sley_cann"), _build_sley())
         program = _compile("aclnn", ("../cann/aclnn.c", "gmm_problem.c"), headers, libraries)
-        return self._start("Sley", [program], [{}], 2)
+        return self._start("Sley", [([program], {})], 2)
 
     def torch_job(self, script: str, *arguments: str | Path, name: str = "PyTorch") -> Job:
         python = self.peers.prefix("torch") / "bin/python"
@@ -121,31 +135,44 @@ class Bench(contextlib.ExitStack):
         program = _compile(name, (*sources, "mpi_main.c"), tuple(headers), tuple(libraries))
 
         home = {"PATH": f"{prefix / 'bin'}:{os.environ['PATH']}", "I_MPI_ROOT": str(prefix)}
-        command = [f"{prefix}/bin/mpiexec", *mpi.options.split(), "-n", str(ranks), str(program)]
-        return self._start(mpi.name, [*_loopback_only(), *command], [home | mpi.variables], ranks)
+        command = [f"{prefix}/bin/mpiexec", *mpi.options.split(), "-n", str(ranks)]
+        if self._hosts:
+            command += ["--host", f"host0:{ranks // 2},host1:{ranks // 2}"]
+            command += ["--prtemca", "plm_ssh_agent", str(self._hosts.shell)]
+            command = self._hosts.command(0, [*command, program])
+        else:
+            command = [*_loopback_only(), *command, str(program)]
+        return self._start(mpi.name, [(command, home | mpi.variables)], ranks)
 
     def _start_ranks(self, name: str, command: Sequence[str | Path], ranks: int) -> Job:
         """Start each rank with the variables that torchrun would give it."""
+        number = next(self._numbers)
+        each_host = ranks // 2 if self._hosts else ranks
         job = {
             "WORLD_SIZE": str(ranks),
-            "LOCAL_WORLD_SIZE": str(ranks),
-            "MASTER_ADDR": "127.0.0.1",
-            "MASTER_PORT": "0",
-            "TORCHELASTIC_RUN_ID": f"{self.scratch.name}-{next(self._numbers)}",
+            "LOCAL_WORLD_SIZE": str(each_host),
+            "MASTER_ADDR": FIRST_ADDRESS if self._hosts else "127.0.0.1",
+            "MASTER_PORT": str(FIRST_PORT + 10 * number if self._hosts else 0),
+            "TORCHELASTIC_RUN_ID": f"{self.scratch.name}-{number}",
         }
-        each = [job | {"RANK": str(rank), "LOCAL_RANK": str(rank)} for rank in range(ranks)]
-        return self._start(name, command, each, ranks)
+        processes = [
+            (
+                self._hosts.command(rank // each_host, command) if self._hosts else command,
+                job | {"RANK": str(rank), "LOCAL_RANK": str(rank % each_host)},
+            )
+            for rank in range(ranks)
+        ]
+        return self._start(name, processes, ranks)
 
-    def _start(
-        self, name: str, command: Sequence[str | Path], processes: list[dict[str, str]], ranks: int
-    ) -> Job:
+    def _start(self, name: str, processes: Sequence[Process], ranks: int) -> Job:
         job = Job(name, self.scratch / f"job{next(self._numbers)}")
         self.callback(job.close)
         # Libraries tune their waits to the CPUs that they find when they start.
         usable = os.sched_getaffinity(0)
         os.sched_setaffinity(0, self.cpus)
-        for variables in processes:
+        for command, variables in processes:
             job.spawn(command, self._variables | variables)
         os.sched_setaffinity(0, usable)
-        job.await_ranks(ranks, self.cpus)
+        by_host = [self.cpus[2 * rank // ranks] for rank in range(ranks)]
+        job.await_ranks(ranks, by_host if self._hosts else self.cpus)
         return job

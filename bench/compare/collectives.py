@@ -53,18 +53,18 @@ class Contender:
     memory: str = "ordinary"
 
 
-def _sweep(
+def sweep(
     name: str, ranks: int, sizes: Sequence[str], field: Sequence[Contender], schedule: Schedule
 ) -> Sweep:
-    sweep = {}
+    results = {}
     for size in sizes:
         problem = Problem(name, ranks, SIZES[size])
         tasks = [each.job.require(each.name, *problem.words, each.memory) for each in field]
-        sweep[size] = interleave(tasks, schedule)
+        results[size] = interleave(tasks, schedule)
         for task in tasks:
             problem.check(task)
             task.drop()
-    return sweep
+    return results
 
 
 def _speed_ups(samples: dict[Task, Samples]) -> dict[str, float]:
@@ -79,38 +79,38 @@ def _row(size: str, samples: dict[Task, Samples]) -> dict[str, Cell]:
     return {"Size": size, **({"Algorithm": note} if note else {}), **times}
 
 
-def _add(report: Report, title: str, sweep: Sweep, rows: list[dict[str, Cell]]) -> None:
+def _add(report: Report, title: str, results: Sweep, rows: list[dict[str, Cell]]) -> None:
     if rows:
         report.tables.append(Table(f"{title}, in µs", rows))
-    for size, samples in sweep.items():
+    for size, samples in results.items():
         report.samples[f"{title}, {size}"] = {task.name: each for task, each in samples.items()}
 
 
-def _against_best(
-    report: Report, title: str, sweep: Sweep, *, each: float | None, mean: float
+def against_best(
+    report: Report, title: str, results: Sweep, *, each: float | None, mean: float
 ) -> None:
     """`each` and `mean` are the targets for the speed-up at every size, and over all sizes."""
     column = "Best peer / Sley"
-    leads = {size: min(list(_speed_ups(samples).values())[1:]) for size, samples in sweep.items()}
+    leads = {size: min(list(_speed_ups(samples).values())[1:]) for size, samples in results.items()}
     rows = [
-        _row(size, sweep[size]) | {column: Target(lead, at_least=each) if each else lead}
+        _row(size, results[size]) | {column: Target(lead, at_least=each) if each else lead}
         for size, lead in leads.items()
     ]
     if rows:
         overall = Target(statistics.geometric_mean(leads.values()), at_least=mean)
         blank: dict[str, Cell] = dict.fromkeys(rows[0], "")
         rows.append(blank | {"Size": "Geometric mean", column: overall})
-    _add(report, title, sweep, rows)
+    _add(report, title, results, rows)
 
 
-def _plot(sweep: Sweep) -> str:
-    speed_ups = [_speed_ups(samples) for samples in sweep.values()]
-    times = [1e6 * median(next(iter(samples.values()))) for samples in sweep.values()]
+def _plot(results: Sweep) -> str:
+    speed_ups = [_speed_ups(samples) for samples in results.values()]
+    times = [1e6 * median(next(iter(samples.values()))) for samples in results.values()]
     return ratio_chart(
         "fp32 allreduce on 2 ranks: time as a multiple of Sley's, which is given below each size",
         [
             (size, f"{us:,.{2 if us < 10 else 0}f} µs")
-            for size, us in zip(sweep, times, strict=True)
+            for size, us in zip(results, times, strict=True)
         ],
         {name: [column[name] for column in speed_ups] for name in speed_ups[0]},
         MOST_PLOTTED_RATIO,
@@ -128,13 +128,13 @@ def _pairs(report: Report, bench: Bench, schedule: Schedule, options: argparse.N
         if name == "allreduce":
             field.append(Contender("Gloo", bench.torch_job("allreduce_torch.py")))
         seconds = schedule.seconds * (2 if name == "allreduce" else 1)
-        sweep = _sweep(
+        results = sweep(
             name, 2, options.sizes, field, dataclasses.replace(schedule, seconds=seconds)
         )
         each, mean = (1, 1.5) if is_allreduce else (None, 1)
-        _against_best(report, f"{name}, 2 ranks", sweep, each=each, mean=mean)
+        against_best(report, f"{name}, 2 ranks", results, each=each, mean=mean)
         if name == "allreduce" and options.plot:
-            options.plot.write_text(_plot(sweep), encoding="utf-8")
+            options.plot.write_text(_plot(results), encoding="utf-8")
     for job in jobs:
         job.close()
 
@@ -142,22 +142,22 @@ def _pairs(report: Report, bench: Bench, schedule: Schedule, options: argparse.N
 def _windows(report: Report, bench: Bench, schedule: Schedule, sizes: Sequence[str]) -> None:
     job = bench.sley_job(*SLEY_SOURCES)
     field = [Contender("Sley", job, "window"), Contender("Bare loop", job, "bare")]
-    sweep = _sweep("allreduce", 2, sizes, field, schedule)
+    results = sweep("allreduce", 2, sizes, field, schedule)
     rows = []
-    for size, samples in sweep.items():
+    for size, samples in results.items():
         lag = 1 / _speed_ups(samples)["Bare loop"]
         judged = Target(lag, at_most=1.3) if SIZES[size] >= LEAST_WINDOW_BYTES else lag
         times = {task.name: 1e6 * median(theirs) for task, theirs in samples.items()}
         rows.append({"Size": size, **times, "Sley / bare loop": judged})
-    _add(report, "allreduce in window memory, 2 ranks", sweep, rows)
+    _add(report, "allreduce in window memory, 2 ranks", results, rows)
 
 
 def _crowded(report: Report, bench: Bench, schedule: Schedule, sizes: Sequence[str]) -> None:
     jobs = [bench.sley_job(*SLEY_SOURCES, ranks=CROWD)]
     jobs.append(bench.mpi_job(YIELDING_OPEN_MPI, *MPI_SOURCES, ranks=CROWD))
     sizes = [size for size in sizes if SIZES[size] <= MOST_CROWDED_BYTES]
-    sweep = _sweep("allreduce", CROWD, sizes, [Contender(job.name, job) for job in jobs], schedule)
-    _against_best(report, f"allreduce, {CROWD} ranks on 2 cores", sweep, each=None, mean=1.5)
+    results = sweep("allreduce", CROWD, sizes, [Contender(job.name, job) for job in jobs], schedule)
+    against_best(report, f"allreduce, {CROWD} ranks on 2 cores", results, each=None, mean=1.5)
 
 
 def _start_once(bench: Bench) -> float:

@@ -8,7 +8,17 @@ import signal
 import sys
 from pathlib import Path
 
-from compare import BenchError, barrier, cann, collectives, gmm, machine, onesided, torch_backend
+from compare import (
+    BenchError,
+    barrier,
+    cann,
+    collectives,
+    gmm,
+    machine,
+    network,
+    onesided,
+    torch_backend,
+)
 from compare.bench import ROOT, Bench
 from compare.peers import Peers
 from compare.report import Report
@@ -22,6 +32,7 @@ COMPARISONS = {
     "cann": cann,
     "onesided": onesided,
     "torch": torch_backend,
+    "network": network,
 }
 
 

@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from compare import BenchError
@@ -61,6 +61,18 @@ MPIS = (
     Mpi("Intel MPI", "impi", "mpich", "libmpi.so.12", _HYDRA, {"I_MPI_FABRICS": "shm"}),
 )
 YIELDING_OPEN_MPI = _open_mpi("Open MPI, yielding", mpi_yield_when_idle=1)
+
+
+def network_mpis(yielding: bool) -> tuple[Mpi, Mpi]:
+    """Open MPI over each of its ways to TCP. Both use shared memory within a host."""
+    base = _open_mpi("", mpi_yield_when_idle=int(yielding))
+    tcp = {"OMPI_MCA_btl": "self,sm,tcp", "OMPI_MCA_btl_tcp_if_include": "eth0"}
+    ucx = {"OMPI_MCA_pml": "ucx", "UCX_TLS": "self,sm,tcp", "UCX_NET_DEVICES": "eth0"}
+    ucx |= {"OMPI_MCA_pml_ucx_tls": "any", "OMPI_MCA_pml_ucx_devices": "any"}
+    return (
+        replace(base, name="Open MPI, TCP", variables=base.variables | tcp),
+        replace(base, name="Open MPI, UCX", variables=base.variables | ucx),
+    )
 
 
 class Peers:

@@ -1,4 +1,4 @@
-/* Sley's grouped matmul: "allreduce|local packed|kn|nk PROBLEM". */
+/* Sley's grouped matmul: "allreduce|local|unfused packed|kn|nk PROBLEM". */
 #include "gmm_problem.h"
 #include "sley_main.h"
 
@@ -15,6 +15,7 @@ struct gmm_task {
     struct task task;
     struct problem problem;
     sley_tensor x, y, rows;
+    sley_tensor sums; /* in fp32, if the allreduce is a call of its own */
     uint16_t *weights; /* every copy if they are used in place, or else the one that was packed */
     struct copy *copies;
     int64_t next;
@@ -23,9 +24,15 @@ struct gmm_task {
 static void run(struct task *task)
 {
     struct gmm_task *gmm = (struct gmm_task *)task;
-    sley_gmm_args args = {sizeof args, &gmm->y, 1, &gmm->x, 1, .rows = &gmm->rows};
+    sley_tensor *sums = &gmm->sums;
+    sley_gmm_args args = {sizeof args, sums->data ? sums : &gmm->y, 1, &gmm->x, 1, .rows = &gmm->rows};
     must(sley_gmm_run(gmm->copies[gmm->next].plan, &args, NULL));
     gmm->next = (gmm->next + 1) % gmm->problem.copies;
+    if (!sums->data)
+        return;
+    size_t count = (size_t)(sums->shape[0] * sums->shape[1]);
+    must(sley_allreduce(world, sums->data, sums->data, count, SLEY_F32, SLEY_SUM, NULL));
+    must(sley_convert(gmm->y.data, gmm->y.dtype, sums->data, SLEY_F32, count));
 }
 
 static double value(const struct task *task, size_t index)
@@ -47,6 +54,7 @@ static void destroy(struct task *task)
     free(gmm->weights);
     free(gmm->x.data);
     free(gmm->y.data);
+    free(gmm->sums.data);
 }
 
 static void make_plans(struct gmm_task *gmm, sley_gmm_collective collective, const char *layout)
@@ -84,7 +92,7 @@ static void make_plans(struct gmm_task *gmm, sley_gmm_collective collective, con
 
 struct task *task_prepare(char **words)
 {
-    bool local = strcmp(next_word(&words), "local") == 0;
+    const char *form = next_word(&words);
     const char *layout = next_word(&words);
     struct gmm_task *gmm = worker_alloc(sizeof *gmm);
     gmm->task = (struct task){.run = run, .value = value, .destroy = destroy};
@@ -98,7 +106,9 @@ struct task *task_prepare(char **words)
     problem_load_x(problem, gmm->x.data, &row_major, 0, m);
     gmm->y = sley_matrix(worker_alloc((size_t)(m * n) * sizeof(uint16_t)), dtype, m, n);
     gmm->rows = sley_vector(problem->rows, SLEY_I64, problem->groups);
-    make_plans(gmm, local ? SLEY_GMM_LOCAL : SLEY_GMM_ALLREDUCE, layout);
+    if (strcmp(form, "unfused") == 0)
+        gmm->sums = sley_matrix(worker_alloc((size_t)(m * n) * sizeof(float)), SLEY_F32, m, n);
+    make_plans(gmm, strcmp(form, "allreduce") == 0 ? SLEY_GMM_ALLREDUCE : SLEY_GMM_LOCAL, layout);
 
     const char *kernels;
     must(sley_kernel_name(&kernels));
