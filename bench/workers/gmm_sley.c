@@ -15,7 +15,7 @@ struct gmm_task {
     struct task task;
     struct problem problem;
     sley_tensor x, y, rows;
-    sley_tensor sums; /* in fp32, if the allreduce is a call of its own */
+    sley_tensor sums;  /* in fp32, if the allreduce is a call of its own */
     uint16_t *weights; /* every copy if they are used in place, or else the one that was packed */
     struct copy *copies;
     int64_t next;
@@ -25,7 +25,8 @@ static void run(struct task *task)
 {
     struct gmm_task *gmm = (struct gmm_task *)task;
     sley_tensor *sums = &gmm->sums;
-    sley_gmm_args args = {sizeof args, sums->data ? sums : &gmm->y, 1, &gmm->x, 1, .rows = &gmm->rows};
+    sley_gmm_args args = {sizeof args, sums->data ? sums : &gmm->y, 1, &gmm->x,
+                          1,           .rows = &gmm->rows};
     must(sley_gmm_run(gmm->copies[gmm->next].plan, &args, NULL));
     gmm->next = (gmm->next + 1) % gmm->problem.copies;
     if (!sums->data)

@@ -23,6 +23,8 @@ struct sley_postbox {
 struct sley_mail {
     struct sley_region region;
     int64_t letter_bytes; /* the most data that a letter carries; the same on all ranks */
+    int64_t head_bytes, slot_bytes;
+    int slots; /* of a queue in memory */
 };
 
 /* Where the queues end in the segment. */
