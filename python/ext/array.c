@@ -296,6 +296,15 @@ sley_tensor take_tensor(struct call *call, const char *name, sley_access access)
         &(struct source){call, name, take_object(call), access != SLEY_ACCESS_READ, false});
 }
 
+const sley_tensor *take_optional(struct call *call, sley_tensor *storage, const char *name,
+                                 sley_access access)
+{
+    if (take_none(call))
+        return NULL;
+    *storage = take_tensor(call, name, access);
+    return storage;
+}
+
 sley_tensor *take_tensors(struct call *call, const char *name, sley_access access, int64_t *count)
 {
     *count = 0;

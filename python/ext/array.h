@@ -5,8 +5,15 @@
 
 #include "call.h"
 
+#define WRITE SLEY_ACCESS_READ_WRITE
+#define READ SLEY_ACCESS_READ
+
 /* A zeroed view once the call has failed. */
 sley_tensor take_tensor(struct call *call, const char *name, sley_access access);
+
+/* The same, written to `storage`; null for None. */
+const sley_tensor *take_optional(struct call *call, sley_tensor *storage, const char *name,
+                                 sley_access access);
 
 /* One array, or a list or tuple of them, in which None is a zeroed view. None gives null. */
 sley_tensor *take_tensors(struct call *call, const char *name, sley_access access, int64_t *count);

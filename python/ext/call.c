@@ -180,7 +180,7 @@ bool call_begin(struct call *call)
     if (call->args != call->end)
         call_refuse(call, "too many arguments");
     /* Made now, since nothing may fail once the work is queued. */
-    if (!call->failed && call->queues && (call->stream || group_is_open())) {
+    if (!call->failed && call->queues && (stream_holds(call->stream) || group_is_open())) {
         call->held = call_objects(call);
         call->failed = !call->held;
     }

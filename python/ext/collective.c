@@ -4,9 +4,6 @@
 #include "module.h"
 #include "take.h"
 
-#define WRITE SLEY_ACCESS_READ_WRITE
-#define READ SLEY_ACCESS_READ
-
 /* The first two arguments of every operation. */
 struct operation {
     sley_comm *comm;

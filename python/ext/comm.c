@@ -127,6 +127,35 @@ FUNCTION(comm_duplicate)
     return adopt_child(call, child, &options, result);
 }
 
+FUNCTION(comm_shrink)
+{
+    struct handle *parent = take_handle(call, &comm_kind);
+    take_turn(call, parent);
+    sley_shrink_options shrink = {.size = sizeof shrink};
+    int count = 0;
+    shrink.rule = take_int(call, "rule");
+    shrink.ranks = take_ints(call, "ranks", &count);
+    shrink.count = count;
+    shrink.grace_us = take_timeout(call);
+    shrink.keep_parent = take_int(call, "keep_parent") ? SLEY_ON : SLEY_DEFAULT;
+    sley_comm_options options = take_comm_options(call);
+    sley_comm *child = NULL;
+    PyObject *result = RUN(call, sley_comm_shrink(&child, object_of(parent), &shrink, &options));
+    return adopt_child(call, child, &options, result);
+}
+
+FUNCTION(comm_grow)
+{
+    sley_comm *parent = take_none(call) ? NULL : take_parent(call);
+    const sley_unique_id *id = take_id(call);
+    int rank = take_none(call) ? SLEY_AS_AT_FIRST : take_int(call, "rank");
+    int size = take_none(call) ? SLEY_AS_AT_FIRST : take_int(call, "size");
+    sley_comm_options options = take_comm_options(call);
+    sley_comm *child = NULL;
+    PyObject *result = RUN(call, sley_comm_grow(&child, parent, id, rank, size, &options));
+    return adopt_child(call, child, &options, result);
+}
+
 FUNCTION(comm_finalize)
 {
     sley_comm *comm = take_parent(call);
@@ -185,15 +214,14 @@ FUNCTION(comm_peer)
     sley_peer_info info = {.size = sizeof info};
     if (!SUCCEEDS(call, sley_comm_get_peer(comm, &info, rank)))
         return NULL;
-    return Py_BuildValue("(yiiiisi)", info.hostname, (int)info.pid, (int)info.state,
+    return Py_BuildValue("(yiiiisii)", info.hostname, (int)info.pid, (int)info.state,
                          sley_comm_host_of(comm, rank), sley_comm_local_rank_of(comm, rank),
-                         sley_comm_transport(comm, rank), sley_comm_parent_rank_of(comm, rank));
+                         sley_comm_transport(comm, rank), sley_comm_parent_rank_of(comm, rank),
+                         sley_comm_first_rank_of(comm, rank));
 }
 
-PyMethodDef comm_functions[] = {ENTRY(unique_id),        ENTRY(comm_init),
-                                ENTRY(comm_init_env),    ENTRY(comm_init_all),
-                                ENTRY(comm_split),       ENTRY(comm_duplicate),
-                                ENTRY(comm_finalize),    ENTRY(comm_status),
-                                ENTRY(comm_set_timeout), ENTRY(comm_bind),
-                                ENTRY(comm_place),       ENTRY(comm_info),
-                                ENTRY(comm_peer),        {0}};
+PyMethodDef comm_functions[] = {
+    ENTRY(unique_id),     ENTRY(comm_init),      ENTRY(comm_init_env),    ENTRY(comm_init_all),
+    ENTRY(comm_split),    ENTRY(comm_duplicate), ENTRY(comm_shrink),      ENTRY(comm_grow),
+    ENTRY(comm_finalize), ENTRY(comm_status),    ENTRY(comm_set_timeout), ENTRY(comm_bind),
+    ENTRY(comm_place),    ENTRY(comm_info),      ENTRY(comm_peer),        {0}};

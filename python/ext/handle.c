@@ -53,7 +53,6 @@ static void destroy(struct handle *handle)
     destroy_object(handle);
     handle->state = HANDLE_GONE;
     holds_clear(handle);
-    Py_CLEAR(handle->kept);
     if (handle->parent)
         handle_release(handle->parent);
 }
@@ -99,6 +98,7 @@ static void dealloc(PyObject *self)
     handle_close(handle);
     if (PyErr_Occurred())
         PyErr_WriteUnraisable(NULL);
+    Py_XDECREF(handle->kept);
     Py_XDECREF((PyObject *)handle->parent);
     Py_XDECREF((PyObject *)handle->shares_with);
     PyErr_Restore(type, value, traceback);

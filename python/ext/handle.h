@@ -32,7 +32,7 @@ struct handle {
     enum handle_state state;
     unsigned fork_generation;
     Py_ssize_t users; /* its own and its children's */
-    PyObject *kept;   /* what must last as long as the object */
+    PyObject *kept;   /* what the object, and its queued work, may read */
 
     struct handle *parent; /* the communicator that it belongs to, and dies with */
     LIST_HEAD(, handle) children;
@@ -41,6 +41,9 @@ struct handle {
     /* Of a communicator. */
     struct handle *shares_with; /* the forebear whose `busy` counts for this one too */
     bool busy;                  /* a thread is in a call that must be the only one */
+
+    int64_t groups; /* of packed weights */
+    bool is_local;  /* of a plan: its runs are not collectives */
 
     /* Of a stream. */
     sley_memory memory;

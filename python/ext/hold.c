@@ -120,6 +120,16 @@ FUNCTION(group_start)
     return call_finish(call, SLEY_OK);
 }
 
+static void hand_over(struct hold *hold, struct handle *stream)
+{
+    struct pause pause = {.handles = {stream}};
+    pause_begin(&pause);
+    hold->mark = hold_mark(stream->object);
+    pause_end(&pause);
+    STAILQ_INSERT_TAIL(&stream->holds, hold, link);
+    holds_sweep(stream);
+}
+
 /* Hand the issued work's objects to its streams. Work with no stream has already run. */
 static void disband(struct hold *hold)
 {
@@ -127,18 +137,12 @@ static void disband(struct hold *hold)
         next = STAILQ_NEXT(hold, link);
         struct handle *stream = hold->stream;
         for_handles(hold, handle_release);
-        if (!stream) {
+        if (stream_holds(stream))
+            hand_over(hold, stream);
+        else
             hold_free(hold);
-            continue;
-        }
-        struct pause pause = {.handles = {stream}};
-        pause_begin(&pause);
-        hold->mark = hold_mark(stream->object);
-        pause_end(&pause);
-        STAILQ_INSERT_TAIL(&stream->holds, hold, link);
-        holds_sweep(stream);
         handle_release(stream);
-        Py_DECREF(&stream->base);
+        Py_XDECREF((PyObject *)stream);
     }
 }
 

@@ -4,6 +4,12 @@
 
 #include "handle.h"
 
+/* A CUDA stream keeps nothing: its arrays' allocators free them in stream order. */
+static inline bool stream_holds(const struct handle *stream)
+{
+    return stream && stream->memory == SLEY_MEMORY_HOST;
+}
+
 /* An event that marks the end of what is now on `stream`, or null. Call it without the GIL. */
 sley_event *hold_mark(sley_stream *stream);
 

@@ -54,14 +54,25 @@ size_t take_size(struct call *call, const char *name)
     return read_integer(call, take_object(call), name, 0, INT64_MAX);
 }
 
+static double read_double(struct call *call, PyObject *object, const char *name)
+{
+    double value = call->failed ? 0 : PyFloat_AsDouble(object);
+    if (value == -1 && PyErr_Occurred())
+        refuse_type(call, name, "a number", object);
+    return value;
+}
+
+double take_double(struct call *call, const char *name)
+{
+    return read_double(call, take_object(call), name);
+}
+
 static int64_t read_timeout(struct call *call, PyObject *object, const char *name)
 {
-    if (call->failed || object == Py_None)
+    if (object == Py_None)
         return SLEY_TIMEOUT_DEFAULT;
-    double seconds = PyFloat_AsDouble(object);
-    if (seconds == -1 && PyErr_Occurred())
-        refuse_type(call, name, "a number of seconds", object);
-    else if (!(seconds >= 0))
+    double seconds = read_double(call, object, name);
+    if (!(seconds >= 0))
         call_refuse(call, "%s is %g; it must not be negative", name, seconds);
     if (call->failed)
         return SLEY_TIMEOUT_DEFAULT;

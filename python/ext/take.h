@@ -13,6 +13,7 @@ bool take_none(struct call *call);
 int64_t take_int64(struct call *call, const char *name);
 int take_int(struct call *call, const char *name);
 size_t take_size(struct call *call, const char *name);
+double take_double(struct call *call, const char *name);
 
 /* Seconds, infinity or None, as a timeout of the library. */
 int64_t take_timeout(struct call *call);

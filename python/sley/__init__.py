@@ -17,10 +17,21 @@ from sley._errors import (
     TimedOutError,
     UnsupportedError,
 )
+from sley._fused import (
+    Activation,
+    Collective,
+    GroupedMatmul,
+    Norm,
+    PackedWeights,
+    allreduce_norm,
+    matmul,
+    rms_norm,
+)
 from sley._info import kernel, settings, usable_cpus
 from sley._post import Post
 from sley._stream import Event, Stream, group
 from sley._types import Array, DType, Op, Options
+from sley._window import Compare, Window
 
 # Tracebacks, and pickles, should name the classes as users know them.
 for _kind in (Error, *Error.__subclasses__()):
@@ -30,17 +41,23 @@ __version__ = _core.version()
 
 __all__ = [
     "AbortedError",
+    "Activation",
     "Array",
+    "Collective",
     "Communicator",
+    "Compare",
     "DType",
     "Error",
     "Event",
+    "GroupedMatmul",
     "Info",
     "InvalidArgumentError",
     "MismatchError",
+    "Norm",
     "Op",
     "Options",
     "OutOfMemoryError",
+    "PackedWeights",
     "Peer",
     "PeerError",
     "Post",
@@ -48,8 +65,12 @@ __all__ = [
     "SystemCallError",
     "TimedOutError",
     "UnsupportedError",
+    "Window",
+    "allreduce_norm",
     "group",
     "kernel",
+    "matmul",
+    "rms_norm",
     "settings",
     "unique_id",
     "usable_cpus",

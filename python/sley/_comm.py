@@ -1,13 +1,16 @@
 """Communicators."""
 
 import math
+from collections.abc import Collection
 from typing import Literal, NamedTuple, Self, Unpack
 
 from sley import _core
 from sley._collectives import Collectives
+from sley._errors import InvalidArgumentError
 from sley._types import Options
 
 PeerState = Literal["alive", "left", "dead"]
+_AGREE, _KEEP, _DROP = range(3)
 _PEER_STATES: tuple[PeerState, ...] = ("alive", "left", "dead")
 
 
@@ -33,6 +36,8 @@ class Peer(NamedTuple):
     """How this rank reaches it."""
     parent_rank: int | None
     """Its rank in the communicator that this one was made from."""
+    first_rank: int
+    """Its rank before any shrink."""
 
 
 def unique_id() -> bytes:
@@ -84,6 +89,54 @@ class Communicator(Collectives):
         """A collective: the same ranks, with an order of operations and a fate of their own."""
         return self._around(_core.comm_duplicate(self.handle, options))
 
+    def shrink(
+        self,
+        *,
+        keep: Collection[int] | None = None,
+        drop: Collection[int] | None = None,
+        grace: float | None = None,
+        keep_parent: bool = False,
+        **options: Unpack[Options],
+    ) -> Self:
+        """A communicator of the ranks that are left, in their old order. This one may have failed.
+
+        By default the ranks that call agree on who is left, and evict one that lives but has not
+        called within `grace` seconds. Or all name the ranks to `keep` or to `drop`; with
+        `keep_parent` that makes a subgroup, and leaves this communicator as it is.
+        """
+        if keep is not None and drop is not None:
+            raise InvalidArgumentError("give keep or drop, not both")
+        rule = _KEEP if keep is not None else _DROP if drop is not None else _AGREE
+        ranks = drop if keep is None else keep
+        return self._around(
+            _core.comm_shrink(self.handle, rule, ranks, grace, keep_parent, options)
+        )
+
+    def grow(
+        self,
+        id: bytes | None = None,
+        rank: int | None = None,
+        size: int | None = None,
+        **options: Unpack[Options],
+    ) -> Self:
+        """A collective: a communicator of these ranks and of newcomers, which call `rejoin`.
+
+        All give the same new `id`, or none to meet as the launcher's job. `rank` and `size` are by
+        default those before any shrink.
+        """
+        return self._around(_core.comm_grow(self.handle, id, rank, size, options))
+
+    @classmethod
+    def rejoin(
+        cls,
+        id: bytes | None = None,
+        rank: int | None = None,
+        size: int | None = None,
+        **options: Unpack[Options],
+    ) -> Self:
+        """A newcomer's side of `grow`. `rank` and `size` are by default the launcher's."""
+        return cls._around(_core.comm_grow(None, id, rank, size, options))
+
     def finalize(self) -> None:
         """An optional last collective, which tells that all ranks ended all the others well."""
         _core.comm_finalize(self.handle)
@@ -110,9 +163,9 @@ class Communicator(Collectives):
         return Info(_text(name), hash, hosts, operations, timeout, shared, private)
 
     def peer(self, rank: int) -> Peer:
-        name, pid, state, host, local_rank, transport, parent = _core.comm_peer(self.handle, rank)
-        parent_rank = parent if parent >= 0 else None
-        return Peer(_text(name), pid, _PEER_STATES[state], host, local_rank, transport, parent_rank)
+        name, pid, state, host, local, transport, parent, first = _core.comm_peer(self.handle, rank)
+        history = parent if parent >= 0 else None, first
+        return Peer(_text(name), pid, _PEER_STATES[state], host, local, transport, *history)
 
     def __repr__(self) -> str:
         return f"<sley.Communicator: rank {self.rank} of {self.size}>"

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import TypeAlias, final
 
+from sley._fused import Arrays
 from sley._types import Array, Options
 
 @final
@@ -16,6 +17,8 @@ class View:
 
 _Stream: TypeAlias = Handle | None
 _Timeout: TypeAlias = float | None
+_Optional: TypeAlias = Array | None
+_Norm: TypeAlias = tuple[_Optional, _Optional, _Optional, float, float] | None
 _Counts: TypeAlias = Sequence[int]
 
 def version() -> str: ...
@@ -31,13 +34,25 @@ def comm_init_env(options: Options, /) -> Handle: ...
 def comm_init_all(size: int, options: Options, /) -> list[Handle]: ...
 def comm_split(comm: Handle, color: int | None, key: int, options: Options, /) -> Handle | None: ...
 def comm_duplicate(comm: Handle, options: Options, /) -> Handle: ...
+def comm_shrink(
+    comm: Handle,
+    rule: int,
+    ranks: Collection[int] | None,
+    grace: _Timeout,
+    keep_parent: bool,
+    options: Options,
+    /,
+) -> Handle: ...
+def comm_grow(
+    comm: Handle | None, id: bytes | None, rank: int | None, size: int | None, options: Options, /
+) -> Handle: ...
 def comm_finalize(comm: Handle, /) -> bool: ...
 def comm_status(comm: Handle, /) -> bool: ...
 def comm_set_timeout(comm: Handle, timeout: float, /) -> bool: ...
 def comm_bind(comm: Handle, /) -> bool: ...
 def comm_place(comm: Handle, /) -> tuple[int, int, int]: ...
 def comm_info(comm: Handle, /) -> tuple[bytes, int, int, int, int, int, int]: ...
-def comm_peer(comm: Handle, rank: int, /) -> tuple[bytes, int, int, int, int, str, int]: ...
+def comm_peer(comm: Handle, rank: int, /) -> tuple[bytes, int, int, int, int, str, int, int]: ...
 
 # Collectives and messages
 def allreduce(comm: Handle, stream: _Stream, dst: Array, src: Array | None, op: int, /) -> bool: ...
@@ -111,3 +126,127 @@ def event_test(event: Handle, recorded_on: _Stream, /) -> bool: ...
 def event_elapsed(start: Handle, end: Handle, /) -> float | None: ...
 def group_start() -> bool: ...
 def group_end() -> bool: ...
+
+# Windows
+def window_create(comm: Handle, nbytes: int, /) -> Handle: ...
+def window_destroy(window: Handle, /) -> bool: ...
+def window_memory(window: Handle, rank: int, /) -> View | None: ...
+def get(window: Handle, stream: _Stream, dst: Array, src: Array, peer: int, /) -> bool: ...
+def put(window: Handle, stream: _Stream, dst: Array, src: Array, peer: int, /) -> bool: ...
+def put_add(window: Handle, stream: _Stream, dst: Array, src: Array, peer: int, /) -> bool: ...
+def fence(window: Handle, stream: _Stream, /) -> bool: ...
+def flush(window: Handle, stream: _Stream, /) -> bool: ...
+def put_signal(
+    window: Handle,
+    stream: _Stream,
+    dst: _Optional,
+    src: _Optional,
+    signal: Array,
+    add: bool,
+    value: int,
+    peer: int,
+    /,
+) -> bool: ...
+def signal_read(window: Handle, signal: Array, /) -> int: ...
+def signal_wait_all(
+    window: Handle,
+    stream: _Stream,
+    signals: Array,
+    compare: int,
+    value: int,
+    senders: _Counts | None,
+    timeout: _Timeout,
+    /,
+) -> bool: ...
+def signal_test_all(
+    window: Handle, signals: Array, compare: int, value: int, senders: _Counts | None, /
+) -> bool: ...
+def signal_wait_any(
+    window: Handle,
+    signals: Array,
+    compare: int,
+    value: int,
+    senders: _Counts | None,
+    timeout: _Timeout,
+    /,
+) -> int: ...
+
+# Fused operators
+def weights_pack(weight: Arrays, up: Arrays | None, gated: bool, /) -> Handle: ...
+def weights_bytes(packed: Handle, /) -> int: ...
+def plan_create(
+    comm: Handle,
+    collective: int,
+    weight: Arrays | Handle,
+    bias: Arrays | None,
+    activation: int,
+    up: Arrays | None,
+    up_bias: Arrays | None,
+    /,
+) -> Handle: ...
+def plan_run(
+    plan: Handle,
+    stream: _Stream,
+    y: Arrays,
+    x: Arrays,
+    rows: _Optional,
+    split: _Optional,
+    gathered: _Optional,
+    norm: _Norm,
+    /,
+) -> bool: ...
+def matmul(
+    comm: Handle,
+    collective: int,
+    stream: _Stream,
+    y: Array,
+    x: Array,
+    weight: Array | Handle,
+    bias: _Optional,
+    activation: int,
+    up: _Optional,
+    up_bias: _Optional,
+    split: _Optional,
+    gathered: _Optional,
+    norm: _Norm,
+    /,
+) -> bool: ...
+def rms_norm(comm: Handle, stream: _Stream, y: Array, x: Array, norm: _Norm, /) -> bool: ...
+def allreduce_norm(comm: Handle, stream: _Stream, y: Array, x: Array, norm: _Norm, /) -> bool: ...
+
+# MoE
+def moe_create(
+    comm: Handle,
+    experts: int,
+    shared_experts: int,
+    tensor_ranks: int,
+    shared_ranks: int,
+    placement: _Optional,
+    /,
+) -> Handle: ...
+def moe_local_experts(moe: Handle, rank: int, /) -> bytes: ...
+def route_create(moe: Handle, /) -> Handle: ...
+def route_rows(route: Handle, /) -> int: ...
+def moe_dispatch(
+    route: Handle,
+    stream: _Stream,
+    rows: _Optional,
+    x: _Optional,
+    ids: _Optional,
+    counts: _Optional,
+    origins: _Optional,
+    mask: _Optional,
+    scales: _Optional,
+    int8: bool,
+    /,
+) -> bool: ...
+def moe_combine(
+    route: Handle, stream: _Stream, y: Array, rows: Array, weights: _Optional, norm: _Norm, /
+) -> bool: ...
+
+# GPUs
+def stream_wrap_cuda(cuda_stream: int, device: int, /) -> Handle: ...
+def comm_attach_cuda(
+    comm: Handle, device: int, staging_bytes: int, blocks: int, kernels: bool, /
+) -> bool: ...
+def comm_cuda_device(comm: Handle, /) -> int: ...
