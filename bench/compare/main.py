@@ -15,6 +15,7 @@ from compare import (
     collectives,
     gmm,
     machine,
+    moe,
     network,
     onesided,
     torch_backend,
@@ -28,6 +29,7 @@ from compare.rounds import Schedule
 COMPARISONS = {
     "collectives": collectives,
     "gmm": gmm,
+    "moe": moe,
     "barrier": barrier,
     "cann": cann,
     "onesided": onesided,

@@ -1,7 +1,7 @@
 /* sley bench. A benchmark is a file in bench/ and a row here. */
 #include "cli.h"
 
-extern const struct command gmm_benchmark, fused_benchmark;
+extern const struct command gmm_benchmark, moe_benchmark, fused_benchmark;
 extern const struct command get_benchmark, put_benchmark, signal_benchmark;
 
 /* These are in bench/collective_list.c. */
@@ -12,6 +12,7 @@ extern const struct command allreduce_benchmark, reduce_benchmark, broadcast_ben
 
 static const struct command *const benchmarks[] = {
     &gmm_benchmark,
+    &moe_benchmark,
     &fused_benchmark,
     &allreduce_benchmark,
     &reduce_benchmark,
