@@ -7,13 +7,15 @@
 
 sley_status sley_allreduce_across(const struct sley_call *call, const struct sley_allreduce *job)
 {
-    struct sley_flow flow = {.request = job->request,
-                             .dst = job->dst,
-                             .src = job->src,
-                             .in = sley_one_block(call->comm->rank, job->bytes),
-                             .out = sley_one_block(SLEY_FLOW_ALL, job->bytes),
-                             .longest = job->bytes,
-                             .reduces = true};
+    struct sley_flow flow = {
+        .request = {.stamp = {.kind = SLEY_CALL_ALLREDUCE, .dtype = job->dtype, .op = job->op},
+                    .recipe = job->request.recipe},
+        .dst = job->dst,
+        .src = job->src,
+        .in = sley_one_block(call->comm->rank, job->bytes),
+        .out = sley_one_block(SLEY_FLOW_ALL, job->bytes),
+        .longest = job->bytes,
+        .reduces = true};
     return sley_method_of(job->choice->algorithm)
         ->across->run(call, &flow, job->choice->chunk_bytes);
 }

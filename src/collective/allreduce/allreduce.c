@@ -33,7 +33,8 @@ static sley_status carry_out(const struct sley_call *call, struct sley_request *
 sley_status sley_allreduce_step(const struct sley_call *call, struct sley_allreduce *job)
 {
     sley_status st = carry_out(call, &job->request);
-    return st == SLEY_OK ? sley_comm_flush(call->comm) : st;
+    /* The caller goes on to write its buffers, which may be lent. */
+    return st == SLEY_OK ? sley_comm_settle(call->comm) : st;
 }
 
 static sley_status plan_and_run(sley_comm *comm, struct sley_allreduce *job, bool cancelled)
