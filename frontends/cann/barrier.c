@@ -4,6 +4,7 @@
 
 #include <aclnnop/aclnn_distribute_barrier_v2.h>
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -69,13 +70,26 @@ static sley_status read_members(int *members, int *count, struct vector info, in
     return SLEY_OK;
 }
 
+/* Tell the peers that this rank has refused its tensors, which is the last error. They are at a
+ * barrier of all ranks if `shrunk` is 0, at one of the survivors if it is 1, and else at either. */
+static sley_status refuse(sley_comm *comm, int shrunk)
+{
+    char reason[256];
+    snprintf(reason, sizeof reason, "%s", sley_last_error());
+    if (shrunk != 1)
+        sley_comm_refuse(comm, reason, NULL);
+    if (shrunk != 0)
+        sley_barrier_among(comm, NULL, 0, SLEY_TIMEOUT_DEFAULT, NULL);
+    return CANN_INVALID("%s", reason);
+}
+
 static sley_status meet_survivors(sley_comm *comm, struct vector info, int64_t timeout_us)
 {
     int members[SLEY_MAX_RANKS];
     int count;
     sley_status st = read_members(members, &count, info, sley_comm_size(comm));
     if (st != SLEY_OK)
-        return st;
+        return refuse(comm, 1);
     int rank = sley_comm_rank(comm);
     if (entry(info, TABLES + rank) == -1)
         return CANN_INVALID("elasticInfo[%d] is -1: rank %d was removed, and must not call",
@@ -86,13 +100,16 @@ static sley_status meet_survivors(sley_comm *comm, struct vector info, int64_t t
 static sley_status meet(sley_comm *comm, struct barrier barrier)
 {
     int64_t timeout_us = barrier.timeout.data ? entry(barrier.timeout, 0) : SLEY_TIMEOUT_NEVER;
-    if (barrier.timeout.data && timeout_us < 0)
-        return CANN_INVALID("timeOut is %" PRId64 " us; it must not be negative", timeout_us);
     int shrunk = barrier.elastic.data ? entry(barrier.elastic, SHRUNK) : 0;
+    sley_status st = SLEY_OK;
+    if (barrier.timeout.data && timeout_us < 0)
+        st = CANN_INVALID("timeOut is %" PRId64 " us; it must not be negative", timeout_us);
+    else if (shrunk != 0 && shrunk != 1)
+        st = CANN_INVALID("elasticInfo[0] is %d; it must be 0 or 1", shrunk);
+    if (st != SLEY_OK)
+        return refuse(comm, shrunk);
     if (shrunk == 0)
         return sley_barrier(comm, timeout_us, NULL);
-    if (shrunk != 1)
-        return CANN_INVALID("elasticInfo[0] is %d; it must be 0 or 1", shrunk);
     return meet_survivors(comm, barrier.elastic, timeout_us);
 }
 

@@ -32,7 +32,22 @@ struct among {
 static sley_status run_among(sley_comm *comm, void *arg, bool cancelled)
 {
     const struct among *among = arg;
-    return cancelled ? SLEY_OK : sley_meet(comm, &among->list, among->timeout_us);
+    return cancelled ? SLEY_OK : sley_meet(comm, &among->list, among->timeout_us, 0);
+}
+
+static sley_status run_refusal(sley_comm *comm, void *arg, bool cancelled)
+{
+    (void)arg;
+    (void)cancelled;
+    sley_meeting_refuse(comm);
+    return SLEY_OK;
+}
+
+static sley_status refuse_among(sley_comm *comm, sley_stream *stream)
+{
+    struct sley_error error = *sley_error_last();
+    sley_order_submit(comm, stream, run_refusal, &(char){0}, 1);
+    return sley_error_raise(&error);
 }
 
 static sley_status read_members(struct sley_rankset *list, const sley_comm *comm,
@@ -42,12 +57,7 @@ static sley_status read_members(struct sley_rankset *list, const sley_comm *comm
         return sley_fail_null("members");
     if (count < 1 || count > comm->size)
         return sley_fail(SLEY_EINVAL, "count is %d; it must be from 1 to %d", count, comm->size);
-    sley_status st = sley_rankset_read(list, members, count, comm->size, "members");
-    if (st != SLEY_OK)
-        return st;
-    if (!sley_rankset_has(list, comm->rank))
-        return sley_fail(SLEY_EINVAL, "members leaves out the caller, rank %d", comm->rank);
-    return SLEY_OK;
+    return sley_rankset_read(list, members, count, comm->size, "members");
 }
 
 sley_status sley_barrier_among(sley_comm *comm, const int *members, int count, int64_t timeout_us,
@@ -55,12 +65,13 @@ sley_status sley_barrier_among(sley_comm *comm, const int *members, int count, i
 {
     struct among among = {0};
     sley_status st = sley_comm_check(comm);
-    if (st == SLEY_OK)
-        st = sley_timeout_check(timeout_us);
-    if (st == SLEY_OK)
-        st = read_members(&among.list, comm, members, count);
     if (st != SLEY_OK)
         return st;
+    if (sley_timeout_check(timeout_us) != SLEY_OK ||
+        read_members(&among.list, comm, members, count) != SLEY_OK)
+        return refuse_among(comm, stream);
+    if (!sley_rankset_has(&among.list, comm->rank))
+        return sley_fail(SLEY_EINVAL, "members leaves out the caller, rank %d", comm->rank);
     among.timeout_us = sley_comm_timeout(comm, timeout_us);
     return sley_order_submit(comm, stream, run_among, &among, sizeof among);
 }

@@ -183,6 +183,10 @@ static bool usher_is_done(void *arg)
     sley_comm *comm = lobby->comm;
     int64_t now = sley_now_ns();
     if (lobby->failure.status == SLEY_OK) {
+        /* Ranks that waited at the socket while the usher was stopped are not the late ones. */
+        int64_t away_ns = now - sley_max(atomic_load(&comm->control->usher_ns), lobby->since_ns);
+        if (away_ns / 1000 > SILENT_USHER_US)
+            lobby->since_ns += away_ns;
         atomic_store(&comm->control->usher_ns, now);
         sley_status st = watch_lobby(lobby);
         if (st == SLEY_OK && all_present(lobby))

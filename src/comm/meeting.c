@@ -10,7 +10,8 @@
 enum phase {
     IDLE,
     WAITING,
-    RELEASING /* the leader's, from when all have arrived until it has released them */
+    RELEASING, /* the leader's, from when all have arrived until it has released them */
+    REFUSED    /* from a call with bad arguments until the next */
 };
 
 #define PHASE_MASK UINT64_C(3)
@@ -28,6 +29,7 @@ struct meeting {
     int next_arrival; /* the leader has seen every member below this */
     int next_probe;
     uint64_t verdicts_seen;
+    unsigned aborts;
 
     bool spans; /* some members are on other hosts */
     struct suspect {
@@ -42,32 +44,14 @@ static struct sley_seat *seat_of(const struct meeting *meeting, int rank)
     return &sley_comm_member(meeting->comm, rank)->seat;
 }
 
-/* Release, paired with load_words(): the mark or time stored before and after brackets them. */
-static void store_words(_Atomic uint64_t *words, const void *value, size_t bytes)
-{
-    for (size_t i = 0; i < bytes / 8; i++) {
-        uint64_t word;
-        memcpy(&word, (const char *)value + i * 8, 8);
-        atomic_store_explicit(&words[i], word, memory_order_release);
-    }
-}
-
-static void load_words(void *value, _Atomic uint64_t *words, size_t bytes)
-{
-    for (size_t i = 0; i < bytes / 8; i++) {
-        uint64_t word = atomic_load(&words[i]);
-        memcpy((char *)value + i * 8, &word, 8);
-    }
-}
-
 void sley_seat_read(struct sley_seat_copy *copy, struct sley_seat *seat)
 {
     copy->mark = atomic_load(&seat->mark);
     copy->since_ns = atomic_load(&seat->since_ns);
-    load_words(&copy->list, seat->list, sizeof copy->list);
+    sley_words_load(&copy->list, seat->list, sizeof copy->list);
     copy->mark = atomic_load(&seat->mark) == copy->mark ? copy->mark : 0;
     copy->verdict_ns = atomic_load(&seat->verdict_ns);
-    load_words(&copy->verdict, seat->verdict, sizeof copy->verdict);
+    sley_words_load(&copy->verdict, seat->verdict, sizeof copy->verdict);
     copy->verdict_ns = atomic_load(&seat->verdict_ns) == copy->verdict_ns ? copy->verdict_ns : 0;
 }
 
@@ -76,7 +60,7 @@ static void publish_verdict(const sley_comm *comm, int author, const struct sley
 {
     struct sley_seat *seat = &sley_comm_member(comm, author)->seat;
     atomic_store(&seat->verdict_ns, 0);
-    store_words(seat->verdict, verdict, sizeof *verdict);
+    sley_words_store(seat->verdict, verdict, sizeof *verdict);
     atomic_store(&seat->verdict_ns, when_ns);
     atomic_fetch_add(&comm->control->verdicts, 1);
     for (int r = 0; (r = sley_rankset_next(&verdict->list, r)) >= 0 && r < comm->size; r++)
@@ -96,7 +80,7 @@ void sley_seat_mirror(const sley_comm *comm, int rank, const struct sley_seat_co
         return;
     if (!same_call) {
         atomic_store(&seat->mark, shown & ~PHASE_MASK);
-        store_words(seat->list, &copy->list, sizeof copy->list);
+        sley_words_store(seat->list, &copy->list, sizeof copy->list);
         atomic_store(&seat->since_ns, copy->since_ns);
     }
     atomic_store(&seat->mark, copy->mark);
@@ -144,7 +128,7 @@ static int find_verdict(const struct meeting *meeting, struct sley_verdict *verd
         int64_t when = atomic_load(&seat->verdict_ns);
         if (when <= since_ns)
             continue;
-        load_words(verdict, seat->verdict, sizeof *verdict);
+        sley_words_load(verdict, seat->verdict, sizeof *verdict);
         if (atomic_load(&seat->verdict_ns) == when &&
             (same_list(&verdict->list, list) ||
              (verdict->status == SLEY_EMISMATCH && same_list(&verdict->evidence, list))))
@@ -213,6 +197,11 @@ static sley_status raise_verdict(const struct meeting *meeting, const struct sle
         sley_append(text, size, " did not arrive; the first is ");
         sley_append_member(text, size, control, sley_rankset_next(&error.ranks, 0));
         sley_append(text, size, ". The barrier was among ");
+    } else if (error.status == SLEY_EINVAL) {
+        error.status = SLEY_EPEER;
+        sley_rankset_add(&error.ranks, (int)verdict->other);
+        sley_append_member(text, size, control, (int)verdict->other);
+        sley_append(text, size, " refused its own arguments to a barrier among ");
     } else if (error.status == SLEY_EPEER) {
         sley_fail_gone(control, (int)verdict->other);
         error = *sley_error_last();
@@ -267,7 +256,7 @@ static bool clashes(const struct meeting *meeting, int rank, struct sley_rankset
     uint64_t mark = atomic_load(&seat->mark);
     if ((mark & PHASE_MASK) != WAITING || ((mark ^ meeting->mark) & HASH_MASK) == 0)
         return false;
-    load_words(list, seat->list, sizeof *list);
+    sley_words_load(list, seat->list, sizeof *list);
     struct sley_verdict verdict;
     return sley_rankset_has(list, meeting->comm->rank) &&
            !is_at(meeting, sley_rankset_next(list, 0), mark, RELEASING) &&
@@ -307,11 +296,21 @@ static bool has_held(struct meeting *meeting, int rank, bool holds)
            sley_now_ns() - suspect->since_ns > 3 * sley_news_lag_ns(meeting->comm);
 }
 
+/* A refusal fails one call of each member. */
+static bool has_refused(const struct meeting *meeting, int rank)
+{
+    struct sley_seat *seat = seat_of(meeting, rank);
+    return (atomic_load(&seat->mark) & PHASE_MASK) == REFUSED &&
+           atomic_load(&seat->since_ns) > seat_of(meeting, meeting->comm->rank)->refusals_from_ns;
+}
+
 static sley_status examine(struct meeting *meeting, int rank)
 {
     struct sley_verdict verdict = {.other = rank};
     if (sley_member_gone(sley_comm_member(meeting->comm, rank)))
         verdict.status = SLEY_EPEER;
+    else if (has_refused(meeting, rank))
+        verdict.status = SLEY_EINVAL;
     else if (clashes(meeting, rank, &verdict.evidence))
         verdict.status = SLEY_EMISMATCH;
     bool holds = verdict.status != SLEY_OK;
@@ -327,7 +326,7 @@ static sley_status look_around(void *arg)
 {
     struct meeting *meeting = arg;
     sley_comm *comm = meeting->comm;
-    if (atomic_load(&comm->aborted))
+    if (atomic_load(&comm->aborted) != meeting->aborts)
         return sley_fail(SLEY_EABORTED, "rank %d aborted the communicator", comm->rank);
     uint64_t verdicts = atomic_load(&comm->control->verdicts);
     sley_status st = verdicts == meeting->verdicts_seen ? SLEY_OK : follow_verdict(meeting);
@@ -371,17 +370,27 @@ static sley_status time_out(const struct meeting *meeting, int64_t timeout_us)
     return pass_verdict(meeting, &verdict);
 }
 
+static uint64_t next_counter(struct sley_seat *seat)
+{
+    return (atomic_load(&seat->mark) + PHASE_MASK + 1) & COUNTER_MASK;
+}
+
+void sley_meeting_refuse(sley_comm *comm)
+{
+    struct sley_seat *seat = &sley_comm_member(comm, comm->rank)->seat;
+    atomic_store(&seat->since_ns, sley_now_ns());
+    atomic_store(&seat->mark, next_counter(seat) | REFUSED);
+    /* The others may be refusing the same call, and this rank's next try must not trip on that. */
+    seat->refusals_from_ns = INT64_MAX;
+}
+
 static void take_seat(struct meeting *meeting)
 {
     struct sley_seat *seat = seat_of(meeting, meeting->comm->rank);
-    uint64_t hash = 0;
-    for (size_t i = 0; i < SLEY_COUNT(meeting->list->words); i++)
-        hash = sley_mix(hash, meeting->list->words[i]);
-    uint64_t counter = (atomic_load(&seat->mark) + PHASE_MASK + 1) & COUNTER_MASK;
-    meeting->mark = (hash & HASH_MASK) | counter | WAITING;
+    meeting->mark = (sley_rankset_hash(meeting->list) & HASH_MASK) | next_counter(seat) | WAITING;
     meeting->verdicts_seen = atomic_load(&meeting->comm->control->verdicts);
     meeting->since_ns = sley_now_ns();
-    store_words(seat->list, meeting->list, sizeof *meeting->list);
+    sley_words_store(seat->list, meeting->list, sizeof *meeting->list);
     atomic_store_explicit(&seat->since_ns, meeting->since_ns, memory_order_release);
     atomic_store(&seat->mark, meeting->mark);
     sley_bell_ring(&sley_comm_member(meeting->comm, meeting->leader)->bell);
@@ -389,11 +398,15 @@ static void take_seat(struct meeting *meeting)
         sley_mirror_send_record(meeting->comm, meeting->leader, meeting->comm->rank, true);
 }
 
-sley_status sley_meet(sley_comm *comm, const struct sley_rankset *list, int64_t timeout_us)
+static sley_status meet(sley_comm *comm, const struct sley_rankset *list, int64_t timeout_us,
+                        unsigned aborts)
 {
-    struct meeting meeting = {
-        .comm = comm, .list = list, .leader = sley_rankset_next(list, 0), .next_probe = comm->rank};
-    if (atomic_load(&comm->aborted))
+    struct meeting meeting = {.comm = comm,
+                              .list = list,
+                              .leader = sley_rankset_next(list, 0),
+                              .next_probe = comm->rank,
+                              .aborts = aborts};
+    if (atomic_load(&comm->aborted) != meeting.aborts)
         return look_around(&meeting);
     for (int r = 0; comm->news && (r = sley_rankset_next(list, r)) >= 0; r++)
         meeting.spans = meeting.spans || sley_comm_is_remote(comm, r);
@@ -423,4 +436,16 @@ sley_status sley_meet(sley_comm *comm, const struct sley_rankset *list, int64_t 
     if (withdrawn && meeting.spans)
         sley_news_exchange(comm, SLEY_ANSWER_US);
     return withdrawn ? st : SLEY_OK;
+}
+
+sley_status sley_meet(sley_comm *comm, const struct sley_rankset *list, int64_t timeout_us,
+                      unsigned aborts)
+{
+    sley_status st = meet(comm, list, timeout_us, aborts);
+    struct sley_seat *seat = &sley_comm_member(comm, comm->rank)->seat;
+    if (st != SLEY_OK)
+        seat->refusals_from_ns = sley_now_ns();
+    else if (seat->refusals_from_ns == INT64_MAX)
+        seat->refusals_from_ns = atomic_load(&seat->since_ns);
+    return st;
 }

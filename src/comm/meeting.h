@@ -11,6 +11,7 @@
 
 #include "base/text.h"
 #include "base/util.h"
+#include "base/words.h"
 
 #include <sley/comm.h>
 
@@ -18,7 +19,7 @@
 
 /* Why a meeting failed. Members that were waiting in it at the time fail for the same reason. */
 struct sley_verdict {
-    int64_t status;
+    int64_t status; /* SLEY_EINVAL for a refusal */
     int64_t timeout_us;
     int64_t other;                /* the rank that is gone, or whose call differs */
     uint64_t operation;           /* the collective that it is in, if not a meeting */
@@ -26,14 +27,13 @@ struct sley_verdict {
     struct sley_rankset evidence; /* the ranks that did not arrive, or the other's list */
 };
 
-#define SLEY_WORDS_OF(type) (sizeof(type) / sizeof(uint64_t))
-
 struct sley_seat {
     _Alignas(SLEY_APART) _Atomic uint64_t mark; /* hash of the list, call counter and phase */
     _Atomic int64_t since_ns;
     _Atomic uint64_t list[SLEY_WORDS_OF(struct sley_rankset)];
     _Atomic int64_t verdict_ns; /* a sequence lock: 0 while `verdict` is being written */
     _Atomic uint64_t verdict[SLEY_WORDS_OF(struct sley_verdict)];
+    int64_t refusals_from_ns; /* the rank's own: it heeds no refusal that is older */
 };
 
 /* A seat on its way to another host. */
@@ -53,7 +53,12 @@ void sley_seat_mirror(const sley_comm *comm, int rank, const struct sley_seat_co
 /* The handler of SLEY_NOTICE_RELEASE. */
 void sley_meeting_hear_release(sley_comm *comm, int from, const void *data, size_t bytes);
 
-/* Meet the ranks in `list`, which has the caller. The timeout is positive or NEVER. */
-sley_status sley_meet(sley_comm *comm, const struct sley_rankset *list, int64_t timeout_us);
+/* Meet the ranks in `list`, which has the caller. The timeout is positive or NEVER. It fails once
+ * the rank has aborted more often than `aborts`. */
+sley_status sley_meet(sley_comm *comm, const struct sley_rankset *list, int64_t timeout_us,
+                      unsigned aborts);
+
+/* Tell the ranks that expect this one at a meeting that it has refused the call. */
+void sley_meeting_refuse(sley_comm *comm);
 
 #endif

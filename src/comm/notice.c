@@ -10,6 +10,8 @@ static sley_notice_fn *const handlers[SLEY_NOTICE_COUNT] = {
     [SLEY_NOTICE_BEAT] = sley_news_hear_beat,
     [SLEY_NOTICE_RECORD] = sley_mirror_hear_record,
     [SLEY_NOTICE_FAILURE] = sley_mirror_hear_failure,
+    [SLEY_NOTICE_LEDGER] = sley_ledger_hear,
+    [SLEY_NOTICE_LAST_LEDGER] = sley_ledger_hear,
     [SLEY_NOTICE_BALLOT] = sley_ballot_hear,
     [SLEY_NOTICE_RELEASE] = sley_meeting_hear_release,
 };

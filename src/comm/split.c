@@ -54,8 +54,11 @@ static sley_status watch_parent(void *arg)
     sley_status st = sley_control_status(parent->control);
     for (int i = 0; st == SLEY_OK && i < sley_min(split->size, SLEY_MEMBERS_PER_POLL); i++) {
         split->next_probe = (split->next_probe + 1) % split->size;
-        if (sley_blame_peer(&split->call, split->members[split->next_probe]) != SLEY_OK)
+        int member = split->members[split->next_probe];
+        if (sley_blame_peer(&split->call, member) != SLEY_OK)
             st = sley_control_fail(parent->control, parent->rank);
+        else if (!sley_rank_is_waiting(parent, member))
+            atomic_store(&sley_comm_member(parent, parent->rank)->flight.awaited, member);
     }
     return st;
 }

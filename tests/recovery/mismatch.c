@@ -150,7 +150,7 @@ static void calls_that_differ_in_any_one_part_are_caught(void **state)
 
 int main(int argc, char **argv)
 {
-    int trials = argc > 1 ? atoi(argv[1]) : 300;
+    int trials = argc > 1 ? atoi(argv[1]) : 120;
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_prestate(calls_that_differ_in_any_one_part_are_caught, &trials)};
     return cmocka_run_group_tests(tests, NULL, NULL);

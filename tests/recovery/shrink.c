@@ -107,15 +107,18 @@ static void rank_0_dies_and_then_another_during_the_shrink(void **state)
 static void lose_in_turn(int rank, void *arg)
 {
     sley_comm *comm = start(arg, rank, 8, 600);
+    struct scene *scene = arg;
     unsigned kept = 0xff;
-    for (int victim = 2; victim <= 5; victim++) {
+    for (int victim = 2, sums = 0; victim <= 5; victim++) {
+        /* No rank may die before all have their sums. */
+        sums += sley_comm_size(comm);
+        atomic_fetch_add(&scene->stage, 1);
+        AWAIT(atomic_load(&scene->stage) >= sums);
         if (rank == victim)
             raise(SIGKILL);
         kept &= ~(1U << victim);
         AWAIT(sley_comm_status(comm) == SLEY_EPEER);
         comm = shrink_to(comm, kept, NULL);
-        /* No rank may die before all have their sums. */
-        sley_barrier(comm, 0, NULL);
     }
     /* The example in the operator's description. */
     const int32_t expected[20] = {1, 4, 0, 0, 0, 1, -1, -1, -1, -1,
@@ -226,6 +229,33 @@ static void a_named_member_that_is_dead_is_named_back(void **state)
 {
     (void)state;
     play(5, name_the_dead, 0);
+}
+
+static void name_differently(sley_comm *comm, void *arg)
+{
+    sley_comm *child = NULL;
+    int rank = sley_comm_rank(comm);
+    if (rank < 2) {
+        CHECK_FAILS(sley_comm_shrink(&child, comm,
+                                     rank == 0 ? SHRINK(NAMED(SLEY_SHRINK_DROP, 2))
+                                               : SHRINK(NAMED(SLEY_SHRINK_KEEP, 0, 1, 2)),
+                                     NULL),
+                    SLEY_EMISMATCH, "ranks 0, 1, 2");
+        CHECK(error_blames(2, 0, 1));
+    }
+    sley_comm_abort(comm);
+    if (rank == 2)
+        AWAIT(atomic_load((atomic_int *)arg) == 2);
+    atomic_fetch_add((atomic_int *)arg, 1);
+    CHECK_OK(sley_comm_shrink(&child, comm, SHRINK(.rule = SLEY_SHRINK_DROP), NULL));
+    check_sum(child);
+    sley_comm_destroy(child);
+}
+
+static void lists_that_differ_are_both_shown(void **state)
+{
+    (void)state;
+    run_threads(3, OPTIONS(.timeout_us = SLEY_TIMEOUT_NEVER), name_differently, &(atomic_int){0});
 }
 
 static void make_subgroups(sley_comm *comm, void *arg)
@@ -349,6 +379,7 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest with_threads[] = {
         cmocka_unit_test(keep_parent_makes_subgroups),
+        cmocka_unit_test(lists_that_differ_are_both_shown),
         cmocka_unit_test(a_shrink_ends_the_parents_calls_and_follows_an_abort),
         cmocka_unit_test(an_abort_ends_a_shrink),
         cmocka_unit_test(bad_arguments_leave_the_parent_alone),

@@ -9,6 +9,8 @@ void sley_ledger_init(struct sley_ledger *ledger, int size)
 
 static struct sley_rankset members_here(const struct sley_ledger *ledger, struct sley_site site)
 {
+    if (!site.hosts)
+        return ledger->members;
     struct sley_rankset here = {0};
     for (int i = 0; i < sley_host_size(site.hosts, site.host); i++) {
         int rank = sley_host_rank(site.hosts, site.host, i);

@@ -37,7 +37,7 @@ struct sley_ledger {
 
 /* The host that keeps a ledger. */
 struct sley_site {
-    const struct sley_hosts *hosts;
+    const struct sley_hosts *hosts; /* null if there is no other */
     int host;
 };
 

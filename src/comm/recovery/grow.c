@@ -9,7 +9,7 @@
 #include <sley/recovery.h>
 
 struct growth {
-    struct sley_attempt attempt; /* a newcomer has only its config */
+    struct sley_succession succession; /* a newcomer has only its config */
     struct sley_job job;
     int rank, size;
 
@@ -34,6 +34,8 @@ static sley_status read_place(struct growth *growth, const sley_comm *parent,
         st = sley_job_from_id(&growth->job, id);
     if (st != SLEY_OK)
         return st;
+    if (parent && parent->news)
+        growth->job.root.spread = SLEY_MANY_HOSTS;
     if (growth->rank == SLEY_AS_AT_FIRST)
         growth->rank = parent ? sley_comm_first_rank_of(parent, parent->rank) : rank;
     if (growth->size == SLEY_AS_AT_FIRST)
@@ -51,14 +53,12 @@ static sley_status read_place(struct growth *growth, const sley_comm *parent,
 static sley_status start_child(sley_comm **out, const struct growth *growth,
                                const struct sley_lookout *lookout)
 {
-    struct sley_config config = growth->attempt.config;
+    struct sley_config config = growth->succession.config;
     sley_comm *child = NULL;
     sley_status st = sley_comm_create(&child, &config, growth->rank, growth->size);
     if (st != SLEY_OK)
         return st;
-    /* The newcomers cannot meet through the parent, and may be other processes. */
-    config.parent = NULL;
-    config.watched = true;
+    config.watched = true; /* the newcomers may be other processes */
     st = sley_lobby_join(child, &config, &growth->job, lookout);
     if (st == SLEY_OK)
         *out = child;
@@ -67,24 +67,19 @@ static sley_status start_child(sley_comm **out, const struct growth *growth,
     return st;
 }
 
-/* The child's first operation, in which all learn who came from where. */
-static sley_status greet(sley_comm *child, int parent_rank)
+/* The child's first operation, which the newcomers wait in. */
+static sley_status greet(sley_comm *child)
 {
     struct sley_call call;
-    uint64_t parent_ranks[SLEY_MAX_RANKS];
     sley_status st = sley_call_begin(
         &call, child, &(struct sley_stamp){.kind = SLEY_CALL_GROW, .count = child->size}, false);
-    if (st == SLEY_OK)
-        st = sley_call_end(&call, sley_ballot(&call, parent_ranks, (uint64_t)parent_rank));
-    for (int r = 0; st == SLEY_OK && r < child->size; r++)
-        sley_comm_member(child, r)->parent_rank = (int32_t)parent_ranks[r];
-    return st;
+    return st == SLEY_OK ? sley_call_end(&call, sley_ballot(&call, NULL, 0)) : st;
 }
 
 static sley_status come_as_newcomer(sley_comm **child, const struct growth *growth)
 {
     sley_status st = start_child(child, growth, NULL);
-    return st == SLEY_OK ? greet(*child, -1) : st;
+    return st == SLEY_OK ? greet(*child) : st;
 }
 
 static sley_status watch_parent(void *arg)
@@ -96,7 +91,7 @@ static sley_status watch_parent(void *arg)
 static int pid_of(void *arg, int rank)
 {
     const struct growth *growth = arg;
-    const sley_comm *parent = growth->attempt.parent;
+    const sley_comm *parent = growth->succession.parent;
     for (int r = 0; r < parent->size; r++) {
         if (growth->new_ranks[r] == (uint64_t)rank)
             return sley_comm_member(parent, r)->pid;
@@ -106,7 +101,7 @@ static int pid_of(void *arg, int rank)
 
 static sley_status check_distinct(const struct growth *growth)
 {
-    const sley_comm *parent = growth->attempt.parent;
+    const sley_comm *parent = growth->succession.parent;
     int16_t asker[SLEY_MAX_RANKS] = {0}; /* 1 + the old rank */
     for (int r = 0; r < parent->size; r++) {
         int rank = (int)growth->new_ranks[r];
@@ -131,7 +126,7 @@ static sley_status start_together(sley_comm **child, struct growth *growth,
         start_child(child, growth, &(struct sley_lookout){watch_parent, pid_of, growth}) != SLEY_OK)
         *outcome = *sley_error_last();
     /* One rank's start-up may fail at once while another's runs to its deadline. */
-    int64_t start_us = growth->attempt.config.timeout_us;
+    int64_t start_us = growth->succession.config.timeout_us;
     bool endless = call->timeout_us < 0 || start_us < 0 || start_us > INT64_MAX - call->timeout_us;
     call->timeout_us = endless ? SLEY_TIMEOUT_NEVER : call->timeout_us + start_us;
     uint64_t statuses[SLEY_MAX_RANKS];
@@ -147,12 +142,12 @@ static sley_status start_together(sley_comm **child, struct growth *growth,
 }
 
 /* If the child is not to be the successor, a rank has been lost, and the parent must be shrunk. */
-static sley_status agree_on_child(const struct sley_attempt *attempt)
+static sley_status agree_on_child(const struct sley_succession *succession)
 {
-    sley_comm *parent = attempt->parent;
+    sley_comm *parent = succession->parent;
     struct sley_ledger ledger;
     sley_ledger_init(&ledger, parent->size);
-    sley_status st = sley_round_attend(attempt, &ledger, true, &(struct sley_rankset){0});
+    sley_status st = sley_round_attend(succession, &ledger, true, &(struct sley_rankset){0});
     if (st == SLEY_OK && ledger.closure == SLEY_LEDGER_AGREED && ledger.round == 0)
         return SLEY_OK;
     if (st == SLEY_OK) {
@@ -167,9 +162,28 @@ static sley_status agree_on_child(const struct sley_attempt *attempt)
     return sley_control_fail(parent->control, parent->rank);
 }
 
+/* All the old ranks have just been heard from. So if they are blamed beside a newcomer, it is only
+ * that they could not be seen without it. */
+static sley_status fail_start(const struct growth *growth, const struct sley_error *outcome)
+{
+    struct sley_rankset old = {0};
+    for (int r = 0; r < growth->succession.parent->size; r++)
+        sley_rankset_add(&old, (int)growth->new_ranks[r]);
+    struct sley_error *error = sley_error_last();
+    sley_fail(outcome->status, "the communicator could not grow");
+    error->ranks = outcome->ranks;
+    if (!sley_rankset_covers(&old, &error->ranks)) {
+        sley_rankset_subtract(&error->ranks, &old);
+        sley_append(error->message, sizeof error->message, " because of the new ");
+        sley_append_ranks(error->message, sizeof error->message, &error->ranks);
+    }
+    sley_append(error->message, sizeof error->message, ". In the new ranks: %s", outcome->message);
+    return outcome->status;
+}
+
 static sley_status take_in_newcomers(sley_comm **child, struct growth *growth)
 {
-    sley_comm *parent = growth->attempt.parent;
+    sley_comm *parent = growth->succession.parent;
     sley_order_drain(parent);
     struct sley_stamp stamp = {
         .kind = SLEY_CALL_GROW, .count = growth->size, .detail = growth->job.name};
@@ -177,19 +191,15 @@ static sley_status take_in_newcomers(sley_comm **child, struct growth *growth)
     sley_status st = sley_call_begin(&growth->call, parent, &stamp, false);
     if (st == SLEY_OK)
         st = sley_call_end(&growth->call, start_together(child, growth, &outcome));
-    if (st == SLEY_OK && outcome.status != SLEY_OK) {
-        sley_fail(outcome.status, "the communicator could not grow. In the new ranks: %s",
-                  outcome.message);
-        sley_error_last()->ranks = outcome.ranks;
-        return outcome.status;
-    }
+    if (st == SLEY_OK && outcome.status != SLEY_OK)
+        return fail_start(growth, &outcome);
     if (st == SLEY_OK)
-        st = agree_on_child(&growth->attempt);
+        st = agree_on_child(&growth->succession);
     if (st != SLEY_OK)
         return st;
     parent->recovery.has_successor = true;
     /* The child is the job now, even if it fails at once: the caller needs it, to shrink it. */
-    greet(*child, parent->rank);
+    greet(*child);
     return SLEY_OK;
 }
 
@@ -198,8 +208,8 @@ static sley_status read_request(struct growth *growth, sley_comm **child, sley_c
 {
     if (!child)
         return sley_fail_null("child");
-    sley_status st = parent ? sley_attempt_init(&growth->attempt, parent, options)
-                            : sley_config_read(&growth->attempt.config, options, NULL, false);
+    sley_status st = parent ? sley_succession_init(&growth->succession, parent, options)
+                            : sley_config_read(&growth->succession.config, options, NULL, false);
     if (st == SLEY_OK && parent)
         st = sley_check_no_successor(parent);
     return st == SLEY_OK ? read_place(growth, parent, id) : st;

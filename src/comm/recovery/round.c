@@ -14,7 +14,7 @@
 #define LEAST_VOTING_US 5000000
 
 struct round {
-    const struct sley_attempt *attempt;
+    const struct sley_succession *succession;
     uint64_t number;
     struct sley_ledger *ledger; /* as last read */
     const struct sley_rankset *suspects;
@@ -68,14 +68,14 @@ static void call_roll(const struct round *round, struct sley_rankset *present,
     const struct sley_ledger *ledger = round->ledger;
     *present = *absent = (struct sley_rankset){0};
     for (int r = 0; (r = sley_rankset_next(&ledger->members, r)) >= 0; r++) {
-        if (!sley_member_gone(sley_comm_member(round->attempt->parent, r)))
+        if (!sley_member_gone(sley_comm_member(round->succession->parent, r)))
             sley_rankset_add(sley_rankset_has(&ledger->arrived, r) ? present : absent, r);
     }
 }
 
 static bool is_enough(const struct round *round, const struct sley_rankset *ranks)
 {
-    return !sley_ledger_spans_hosts(round->ledger, sley_comm_site(round->attempt->parent)) ||
+    return !sley_ledger_spans_hosts(round->ledger, sley_comm_site(round->succession->parent)) ||
            sley_is_majority(ranks, &round->ledger->members);
 }
 
@@ -116,10 +116,11 @@ static bool should_outbid(const struct round *round, const struct sley_rankset *
                           int64_t now)
 {
     const struct sley_ledger *ledger = round->ledger;
-    struct sley_site site = sley_comm_site(round->attempt->parent);
+    struct sley_site site = sley_comm_site(round->succession->parent);
     if (sley_ledger_is_led_by(ledger, site))
         return false;
-    if (ledger->ballot == 0 && site.hosts->host_of[sley_rankset_next(present, 0)] == site.host)
+    int lowest = (int)sley_max(sley_rankset_next(present, 0), 0);
+    if (ledger->ballot == 0 && !sley_comm_is_remote(round->succession->parent, lowest))
         return true;
     int64_t turns = 1 + (int64_t)(ledger->ballot / SLEY_MAX_RANKS) + site.host % 8;
     return now - round->changed_ns > turns * TAKEOVER_NS;
@@ -127,7 +128,7 @@ static bool should_outbid(const struct round *round, const struct sley_rankset *
 
 static void move(struct round *round, sley_ledger_edit_fn *edit, const struct motion *motion)
 {
-    sley_comm *parent = round->attempt->parent;
+    sley_comm *parent = round->succession->parent;
     /* The end of a round is spread by all who see it. */
     if (sley_ledger_edit(parent, round->ledger, edit, motion) &&
         is_in_round(round->ledger, round->number))
@@ -142,7 +143,7 @@ static sley_status take_part(void *arg)
     if (now - round->sent_ns >
         sley_min((int64_t)FIRST_RESEND_NS << sley_min(round->resends, 8), LAST_RESEND_NS)) {
         round->sent_ns = now;
-        sley_ledger_spread(round->attempt->parent, ledger, ++round->resends);
+        sley_ledger_spread(round->succession->parent, ledger, ++round->resends);
     }
     struct sley_rankset present;
     struct sley_rankset absent;
@@ -158,7 +159,7 @@ static sley_status take_part(void *arg)
             motion.wish = present;
         move(round, lead, &motion);
     }
-    sley_status st = sley_attempt_check(round->attempt);
+    sley_status st = sley_succession_check(round->succession);
     sley_rankset_join(&present, &absent);
     return st == SLEY_OK ? check_hope(round, &present, now) : st;
 }
@@ -166,7 +167,7 @@ static sley_status take_part(void *arg)
 static bool has_ended(void *arg)
 {
     struct round *round = arg;
-    uint64_t version = sley_ledger_read(round->attempt->parent, round->ledger);
+    uint64_t version = sley_ledger_read(round->succession->parent, round->ledger);
     if (version != round->version)
         round->changed_ns = sley_now_ns();
     round->version = version;
@@ -178,23 +179,23 @@ static sley_status await_end(struct round *round, int64_t timeout_us)
     return sley_wait(&(struct sley_wait){.ready = has_ended,
                                          .poll = take_part,
                                          .arg = round,
-                                         .bell = &round->attempt->parent->control->ledger.bell,
+                                         .bell = &round->succession->parent->control->ledger.bell,
                                          .patience = SLEY_WAIT_SLEEP,
                                          .timeout_us = timeout_us});
 }
 
-sley_status sley_round_attend(const struct sley_attempt *attempt, struct sley_ledger *ledger,
+sley_status sley_round_attend(const struct sley_succession *succession, struct sley_ledger *ledger,
                               bool ready, const struct sley_rankset *suspects)
 {
-    struct round round = {attempt, ledger->round, ledger, suspects, .sent_ns = sley_now_ns()};
+    struct round round = {succession, ledger->round, ledger, suspects, .sent_ns = sley_now_ns()};
     move(&round, report,
-         &(struct motion){.round = round.number, .rank = attempt->parent->rank, .ready = ready});
-    sley_status st = await_end(&round, attempt->grace_us);
+         &(struct motion){.round = round.number, .rank = succession->parent->rank, .ready = ready});
+    sley_status st = await_end(&round, succession->grace_us);
     if (st == SLEY_ETIMEDOUT) {
         round.grace_is_over = true;
-        st = await_end(&round, sley_max(attempt->grace_us, LEAST_VOTING_US));
+        st = await_end(&round, sley_max(succession->grace_us, LEAST_VOTING_US));
     }
     if (st == SLEY_OK)
-        sley_ledger_spread(attempt->parent, ledger, 0);
+        sley_ledger_spread(succession->parent, ledger, 0);
     return st == SLEY_ETIMEDOUT ? fail_too_few(&round, st, &ledger->arrived) : st;
 }

@@ -19,19 +19,19 @@ static struct sley_rankset find_suspects(const sley_comm *parent)
 }
 
 /* Try to start the round's successor, if it has one, and attend the round. */
-static sley_status play_round(sley_comm **child, const struct sley_attempt *attempt,
+static sley_status play_round(sley_comm **child, const struct sley_succession *succession,
                               struct sley_ledger *ledger, bool last_try)
 {
-    const sley_comm *parent = attempt->parent;
+    const sley_comm *parent = succession->parent;
     struct sley_rankset suspects = {0};
     if (ledger->round == 0) {
         suspects = find_suspects(parent);
     } else if (!sley_rankset_has(&ledger->arrived, parent->rank)) {
-        sley_status st = sley_successor_start(child, attempt, &ledger->members, ledger->round);
-        if (st != SLEY_OK && (last_try || sley_attempt_check(attempt) != SLEY_OK))
+        sley_status st = sley_successor_start(child, succession, &ledger->members, ledger->round);
+        if (st != SLEY_OK && (last_try || sley_succession_check(succession) != SLEY_OK))
             return sley_error_last()->status;
     }
-    sley_status st = sley_round_attend(attempt, ledger, *child != NULL, &suspects);
+    sley_status st = sley_round_attend(succession, ledger, *child != NULL, &suspects);
     if (*child && (st != SLEY_OK || ledger->closure != SLEY_LEDGER_AGREED ||
                    !sley_rankset_has(&ledger->members, parent->rank))) {
         sley_comm_free(*child);
@@ -40,18 +40,18 @@ static sley_status play_round(sley_comm **child, const struct sley_attempt *atte
     return st;
 }
 
-static sley_status shrink_by_agreement(sley_comm **child, const struct sley_attempt *attempt)
+static sley_status shrink_by_agreement(sley_comm **child, const struct sley_succession *succession)
 {
     struct sley_ledger ledger;
-    sley_ledger_read(attempt->parent, &ledger);
+    sley_ledger_read(succession->parent, &ledger);
     sley_status st = SLEY_OK;
     for (int starts = 0; st == SLEY_OK && !*child;) {
         if (ledger.closure != SLEY_LEDGER_OPEN ||
-            !sley_rankset_has(&ledger.members, attempt->parent->rank))
-            return sley_fail_evicted(attempt->parent, &ledger);
+            !sley_rankset_has(&ledger.members, succession->parent->rank))
+            return sley_fail_evicted(succession->parent, &ledger);
         struct sley_rankset before = ledger.members;
         starts += ledger.round != 0;
-        st = play_round(child, attempt, &ledger, starts == MAX_FUTILE_STARTS);
+        st = play_round(child, succession, &ledger, starts == MAX_FUTILE_STARTS);
         if (!sley_rankset_covers(&ledger.members, &before))
             starts = 0;
     }
@@ -82,16 +82,30 @@ static void close_as_named(struct sley_ledger *ledger, struct sley_site site, co
                                        .members = *(const struct sley_rankset *)members};
 }
 
+/* The barrier finds lists that differ, and names the ranks that are missing. */
+static sley_status start_named(sley_comm **child, const struct sley_succession *succession,
+                               const struct sley_rankset *members)
+{
+    sley_status st =
+        sley_meet(succession->parent, members, succession->grace_us, succession->aborts);
+    if (st == SLEY_OK)
+        return sley_successor_start(child, succession, members, 0);
+    struct sley_rankset blamed = sley_error_last()->ranks;
+    sley_fail(st, "the ranks to keep could not meet: %s", sley_last_error());
+    sley_error_last()->ranks = blamed;
+    return st;
+}
+
 /* The ledger is closed only at the end, so that after a failure the ranks can still agree. */
-static sley_status shrink_as_named(sley_comm **child, const struct sley_attempt *attempt,
+static sley_status shrink_as_named(sley_comm **child, const struct sley_succession *succession,
                                    const struct sley_rankset *members)
 {
-    sley_comm *parent = attempt->parent;
+    sley_comm *parent = succession->parent;
     struct sley_ledger ledger;
     sley_ledger_read(parent, &ledger);
     sley_status st = check_none_evicted(parent, &ledger, members);
     if (st == SLEY_OK)
-        st = sley_successor_start(child, attempt, members, 0);
+        st = start_named(child, succession, members);
     if (st != SLEY_OK)
         return st;
     if (sley_ledger_edit(parent, &ledger, close_as_named, members))
@@ -145,10 +159,10 @@ static sley_status read_request(sley_shrink_options *shrink, struct sley_rankset
     return SLEY_OK;
 }
 
-static sley_status replace_parent(sley_comm **child, const struct sley_attempt *attempt,
+static sley_status replace_parent(sley_comm **child, const struct sley_succession *succession,
                                   const struct sley_rankset *named)
 {
-    sley_comm *parent = attempt->parent;
+    sley_comm *parent = succession->parent;
     sley_status st = sley_check_no_successor(parent);
     if (st != SLEY_OK)
         return st;
@@ -158,7 +172,7 @@ static sley_status replace_parent(sley_comm **child, const struct sley_attempt *
         sley_comm_fail_here(parent);
     }
     sley_order_drain(parent);
-    st = named ? shrink_as_named(child, attempt, named) : shrink_by_agreement(child, attempt);
+    st = named ? shrink_as_named(child, succession, named) : shrink_by_agreement(child, succession);
     parent->recovery.has_successor = st == SLEY_OK;
     return st;
 }
@@ -171,24 +185,24 @@ sley_status sley_comm_shrink(sley_comm **child, sley_comm *parent, const sley_sh
         return st;
     if (!child)
         return sley_fail_null("child");
-    struct sley_attempt attempt;
+    struct sley_succession succession;
     sley_shrink_options shrink;
     struct sley_rankset members = {0};
-    st = sley_attempt_init(&attempt, parent, options);
+    st = sley_succession_init(&succession, parent, options);
     if (st == SLEY_OK)
         st = read_request(&shrink, &members, parent, given);
     if (st != SLEY_OK)
         return st;
     if (shrink.grace_us != SLEY_TIMEOUT_DEFAULT)
-        attempt.grace_us = shrink.grace_us;
+        succession.grace_us = shrink.grace_us;
 
     struct sley_error callers = *sley_error_last();
     sley_comm *made = NULL;
     if (shrink.keep_parent == SLEY_ON) {
         sley_order_drain(parent);
-        st = sley_successor_start(&made, &attempt, &members, 0);
+        st = start_named(&made, &succession, &members);
     } else {
-        st = replace_parent(&made, &attempt, shrink.rule == SLEY_SHRINK_AGREE ? NULL : &members);
+        st = replace_parent(&made, &succession, shrink.rule == SLEY_SHRINK_AGREE ? NULL : &members);
     }
     if (st != SLEY_OK)
         return st;

@@ -7,19 +7,19 @@
 /* A rank whose start-up has ended may destroy the parent, and word of that can overtake the end. */
 #define LATE_START_NS 1000000000
 
-sley_status sley_attempt_init(struct sley_attempt *attempt, sley_comm *parent,
-                              const sley_comm_options *options)
+sley_status sley_succession_init(struct sley_succession *succession, sley_comm *parent,
+                                 const sley_comm_options *options)
 {
-    attempt->parent = parent;
-    attempt->aborts = atomic_load(&parent->aborted);
-    sley_status st = sley_config_read(&attempt->config, options, parent, false);
-    attempt->grace_us = attempt->config.timeout_us;
+    succession->parent = parent;
+    succession->aborts = atomic_load(&parent->aborted);
+    sley_status st = sley_config_read(&succession->config, options, parent, false);
+    succession->grace_us = succession->config.timeout_us;
     return st;
 }
 
-sley_status sley_attempt_check(const struct sley_attempt *attempt)
+sley_status sley_succession_check(const struct sley_succession *succession)
 {
-    if (atomic_load(&attempt->parent->aborted) == attempt->aborts)
+    if (atomic_load(&succession->parent->aborted) == succession->aborts)
         return SLEY_OK;
     return sley_fail(SLEY_EABORTED, "the communicator was aborted while it sought a successor");
 }
@@ -46,7 +46,7 @@ sley_status sley_fail_evicted(const sley_comm *parent, const struct sley_ledger 
 }
 
 struct start {
-    const struct sley_attempt *attempt;
+    const struct sley_succession *succession;
     uint64_t round;
     int rank, size;              /* in the child */
     int members[SLEY_MAX_RANKS]; /* the parent's rank for each of the child's */
@@ -58,7 +58,7 @@ struct start {
 static sley_status probe_member(struct start *start, int rank)
 {
     enum sley_member_state state =
-        sley_member_probe(sley_comm_member(start->attempt->parent, start->members[rank]));
+        sley_member_probe(sley_comm_member(start->succession->parent, start->members[rank]));
     if (state == SLEY_MEMBER_LEFT && start->left_ns == 0)
         start->left_ns = sley_now_ns();
     if (state < SLEY_MEMBER_LEFT ||
@@ -72,7 +72,7 @@ static sley_status probe_member(struct start *start, int rank)
 static sley_status check_round(const struct start *start)
 {
     struct sley_ledger ledger;
-    sley_ledger_read(start->attempt->parent, &ledger);
+    sley_ledger_read(start->succession->parent, &ledger);
     if (ledger.closure == SLEY_LEDGER_OPEN && ledger.round == start->round &&
         sley_rankset_count(&ledger.unready) == 0)
         return SLEY_OK;
@@ -82,7 +82,7 @@ static sley_status check_round(const struct start *start)
 static sley_status watch_parent(void *arg)
 {
     struct start *start = arg;
-    sley_status st = sley_attempt_check(start->attempt);
+    sley_status st = sley_succession_check(start->succession);
     for (int i = 0; st == SLEY_OK && i < sley_min(start->size, SLEY_MEMBERS_PER_POLL); i++) {
         start->next_probe = (start->next_probe + 1) % start->size;
         st = probe_member(start, start->next_probe);
@@ -93,13 +93,13 @@ static sley_status watch_parent(void *arg)
 static int pid_of(void *arg, int rank)
 {
     const struct start *start = arg;
-    return sley_comm_member(start->attempt->parent, start->members[rank])->pid;
+    return sley_comm_member(start->succession->parent, start->members[rank])->pid;
 }
 
 /* Put the last error, which is the child's, in the parent's ranks. */
 static sley_status fail_start(const struct start *start)
 {
-    sley_comm *parent = start->attempt->parent;
+    sley_comm *parent = start->succession->parent;
     struct sley_error theirs = *sley_error_last();
     struct sley_error *error = sley_error_last();
     struct sley_rankset blamed = {0};
@@ -131,32 +131,33 @@ static sley_status fail_start(const struct start *start)
 
 static sley_status join(sley_comm *child, struct start *start, const struct sley_rankset *members)
 {
-    const struct sley_attempt *attempt = start->attempt;
+    const struct sley_succession *succession = start->succession;
     /* A split derives its job from an operation's number, which never gets this high. */
-    struct sley_job job = sley_job_derive(&attempt->parent->control->job, UINT64_MAX - start->round,
-                                          sley_rankset_hash(members));
-    struct sley_config config = attempt->config;
-    child->timeout_us = attempt->grace_us;
+    struct sley_job job = sley_job_derive(&succession->parent->control->job,
+                                          UINT64_MAX - start->round, sley_rankset_hash(members));
+    struct sley_config config = succession->config;
+    config.members = start->members;
+    child->timeout_us = succession->grace_us;
     sley_status st =
         sley_lobby_join(child, &config, &job, &(struct sley_lookout){watch_parent, pid_of, start});
     child->timeout_us = config.timeout_us;
     return st == SLEY_OK ? SLEY_OK : fail_start(start);
 }
 
-sley_status sley_successor_start(sley_comm **out, const struct sley_attempt *attempt,
+sley_status sley_successor_start(sley_comm **out, const struct sley_succession *succession,
                                  const struct sley_rankset *members, uint64_t round)
 {
-    struct start start = {.attempt = attempt, .round = round};
+    struct start start = {.succession = succession, .round = round};
     for (int r = 0; (r = sley_rankset_next(members, r)) >= 0; r++) {
-        if (r == attempt->parent->rank)
+        if (r == succession->parent->rank)
             start.rank = start.size;
         start.members[start.size++] = r;
     }
     sley_comm *child = NULL;
-    sley_status st = sley_comm_create(&child, &attempt->config, start.rank, start.size);
+    sley_status st = sley_comm_create(&child, &succession->config, start.rank, start.size);
     if (st != SLEY_OK)
         return st;
-    st = sley_lineage_extend(child, attempt->parent, start.members);
+    st = sley_lineage_extend(child, succession->parent, start.members);
     if (st == SLEY_OK)
         st = join(child, &start, members);
     if (st != SLEY_OK) {

@@ -4,7 +4,7 @@
 
 #include "comm/config.h"
 
-struct sley_attempt {
+struct sley_succession {
     sley_comm *parent;
     struct sley_config config; /* the child's */
     int64_t grace_us;          /* positive, or SLEY_TIMEOUT_NEVER */
@@ -12,11 +12,11 @@ struct sley_attempt {
 };
 
 /* `parent` has been checked. The grace starts as the child's timeout. */
-sley_status sley_attempt_init(struct sley_attempt *attempt, sley_comm *parent,
-                              const sley_comm_options *options);
+sley_status sley_succession_init(struct sley_succession *succession, sley_comm *parent,
+                                 const sley_comm_options *options);
 
 /* Fails once the parent has been aborted during the call. */
-sley_status sley_attempt_check(const struct sley_attempt *attempt);
+sley_status sley_succession_check(const struct sley_succession *succession);
 
 /* Fails if this rank has had the parent's successor. */
 sley_status sley_check_no_successor(const sley_comm *parent);
@@ -26,7 +26,7 @@ sley_status sley_fail_evicted(const sley_comm *parent, const struct sley_ledger 
 
 /* Start a communicator of `members`, among which this rank is. `round` is that of the agreement, or
  * 0 if the caller named them. Errors name ranks of the parent. */
-sley_status sley_successor_start(sley_comm **child, const struct sley_attempt *attempt,
+sley_status sley_successor_start(sley_comm **child, const struct sley_succession *succession,
                                  const struct sley_rankset *members, uint64_t round);
 
 #endif

@@ -234,8 +234,9 @@ static bool start(struct rank *rank)
     sley_status st =
         sley_comm_init(&rank->comm, &trial->first_id, rank->process, trial->size, &rank->options);
     end(rank);
+    /* Hosts know of each other only through the root. */
     if (st != SLEY_OK)
-        judge(rank, rank->process_of, false);
+        judge(rank, rank->process_of, getenv("SLEY_HOSTS") != NULL);
     return st == SLEY_OK;
 }
 
