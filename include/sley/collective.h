@@ -127,7 +127,7 @@ SLEY_API sley_status sley_barrier(sley_comm *comm, int64_t timeout_us, sley_stre
  * aborted), and its own errors do not cause one. When it fails, it fails for every member that is
  * waiting, and is then as if it had not been called: they may try again with any list. Members
  * whose lists differ get SLEY_EMISMATCH. One whose list or timeout is malformed gives SLEY_EPEER,
- * once, to each that waits for it. */
+ * once, to each that waits for it, unless it calls again at once. */
 SLEY_API sley_status sley_barrier_among(sley_comm *comm, const int *members, int count,
                                         int64_t timeout_us, sley_stream *stream);
 

@@ -20,6 +20,9 @@ enum phase {
 
 #define DEADLOCK_NS INT64_C(2000000000)
 
+/* A rank that has refused a call gets this long to make it again. */
+#define SECOND_TRY_NS INT64_C(500000000)
+
 struct meeting {
     sley_comm *comm;
     const struct sley_rankset *list;
@@ -300,8 +303,11 @@ static bool has_held(struct meeting *meeting, int rank, bool holds)
 static bool has_refused(const struct meeting *meeting, int rank)
 {
     struct sley_seat *seat = seat_of(meeting, rank);
-    return (atomic_load(&seat->mark) & PHASE_MASK) == REFUSED &&
-           atomic_load(&seat->since_ns) > seat_of(meeting, meeting->comm->rank)->refusals_from_ns;
+    if ((atomic_load(&seat->mark) & PHASE_MASK) != REFUSED)
+        return false;
+    int64_t when = atomic_load(&seat->since_ns);
+    return when > seat_of(meeting, meeting->comm->rank)->refusals_from_ns &&
+           sley_now_ns() - sley_max(when, meeting->since_ns) > SECOND_TRY_NS;
 }
 
 static sley_status examine(struct meeting *meeting, int rank)

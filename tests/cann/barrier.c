@@ -212,10 +212,26 @@ static void bad_tables_are_errors_not_hangs(void **state)
     }
     REFUSED(barrier(&ranks[2], NULL, example), ACL_ERROR_INVALID_PARAM, "rank 2 was removed");
     REFUSED(barrier(ranks, &(int32_t){-5}, example), ACL_ERROR_INVALID_PARAM, "timeOut is -5");
-    for (int i = 0; i < 4; i++)
+    /* The others hear of rank 0's refusal, once. */
+    for (int i = 1; i < 4; i++)
+        queue_barrier(&ranks[example[12 + i]], NULL, example);
+    for (int i = 1; i < 4; i++)
+        REFUSED(aclrtSynchronizeStream(ranks[example[12 + i]].stream), ACL_ERROR_RT_FAILURE,
+                "refused its own arguments");
+    for (int i = 3; i >= 0; i--)
         queue_barrier(&ranks[example[12 + i]], NULL, example);
     for (int i = 0; i < 4; i++)
         OK(aclrtSynchronizeStream(ranks[example[12 + i]].stream));
+    ranks_destroy(ranks);
+}
+
+static void a_refusal_reaches_a_barrier_of_all_ranks(void **state)
+{
+    (void)state;
+    struct rank *ranks = ranks_create(2);
+    queue_barrier(&ranks[1], NULL, NULL);
+    REFUSED(barrier(ranks, NULL, (int32_t[8]){7}), ACL_ERROR_INVALID_PARAM, "elasticInfo[0] is 7");
+    REFUSED(aclrtSynchronizeStream(ranks[1].stream), ACL_ERROR_RT_FAILURE, "elasticInfo[0] is 7");
     ranks_destroy(ranks);
 }
 
@@ -266,6 +282,7 @@ int main(void)
         PAIR_TEST(tensors_are_read_in_stream_order),
         PAIR_TEST(the_barrier_keeps_its_call_order_across_streams),
         cmocka_unit_test(bad_tables_are_errors_not_hangs),
+        cmocka_unit_test(a_refusal_reaches_a_barrier_of_all_ranks),
         cmocka_unit_test(tables_that_differ_between_ranks_are_errors),
         PAIR_TEST(a_device_reports_a_failure_and_waits_for_all_its_streams),
         PAIR_TEST(a_table_that_has_not_shrunk_is_ignored),
