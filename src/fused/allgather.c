@@ -32,18 +32,22 @@ struct round {
     char *x[ROUND_ROWS + SLEY_MAX_RANKS], *y[ROUND_ROWS + SLEY_MAX_RANKS];
 };
 
-/* The hold is two matrices: one for the round that is multiplied, and one for the next. */
+/* The hold starts with two rounds, which are too large for a stack: the one that is multiplied, and
+ * the next. A matrix for the rows of each follows. */
+#define ROUNDS_BYTES sley_round_up(2 * sizeof(struct round), SLEY_APART)
+
 static sley_tensor hold_of(const sley_gmm_plan *plan)
 {
     int64_t size = (int64_t)sley_dtype_size(plan->dtype);
-    return sley_matrix(plan->hold, plan->dtype, 2 * (ROUND_ROWS + plan->comm->size),
+    return sley_matrix(plan->hold ? plan->hold + ROUNDS_BYTES : NULL, plan->dtype,
+                       2 * (ROUND_ROWS + plan->comm->size),
                        sley_odd_lines(plan->group[0].weights.k * size) / size);
 }
 
 size_t sley_allgather_hold_bytes(const sley_gmm_plan *plan)
 {
     sley_tensor hold = hold_of(plan);
-    return sley_tensor_count(&hold, 2) * sley_dtype_size(hold.dtype);
+    return ROUNDS_BYTES + sley_tensor_count(&hold, 2) * sley_dtype_size(hold.dtype);
 }
 
 /* The rows that `rank` gives to a round, counted among its own. */
@@ -205,7 +209,7 @@ sley_status sley_allgather_run(const struct sley_problem *problem, const struct 
         sley_pipeline_run_alone(problem, NULL);
         return sley_exchange_sync(call);
     }
-    struct round rounds[2];
+    struct round *rounds = (struct round *)plan->hold;
     round_start(&rounds[0], &gathering, 0);
     while (advance(&rounds[0]))
         ;

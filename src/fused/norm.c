@@ -12,7 +12,7 @@
 #include <string.h>
 
 /* For each thread of a rank. */
-#define STRETCH_BYTES (INT64_C(1) << 20)
+#define STRETCH_BYTES (INT64_C(2) << 20)
 
 static sley_status make_job(struct sley_norm_job *job, sley_comm *comm, const sley_tensor *y,
                             const sley_tensor *x, const sley_norm *norm)

@@ -1,4 +1,4 @@
-/* A norm costs several times a copy, so each rank sums and norms only its share of the rows, and
+/* A norm costs more than a copy, so each rank sums and norms only its share of the rows, and
  * hands the others both y and the new residual. Chunks of rows pass through three stages, each a
  * chunk behind the one before, as the matmul's batches do. */
 #include "fused/norm_shared.h"
@@ -39,8 +39,8 @@ static int64_t rows_in_piece(const struct sley_exchange *exchange, const struct 
 sley_status sley_norm_shares(sley_comm *comm, struct sley_exchange **out,
                              const struct sley_norm_job *job)
 {
-    /* Between hosts, sending the residual too would cost more than the norm. */
-    if (comm->size == 1 || comm->hosts->count > 1 || sley_view_rows(&job->y) < 2 ||
+    /* Between two ranks or between hosts, sending the residual too costs as much as it saves. */
+    if (comm->size <= 2 || comm->hosts->count > 1 || sley_view_rows(&job->y) < 2 ||
         sley_tensor_count(&job->y, job->y.ndim) < FEWEST_ELEMENTS)
         return SLEY_OK;
     struct sley_exchange *exchange = NULL;

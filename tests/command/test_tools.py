@@ -85,6 +85,14 @@ def test_bench_checks_its_results():
     assert "check failed" in result.stderr
 
 
+def test_bench_fused_times_every_operator():
+    flags = "--rows 0,70 -K 2 -N 64 --dtype fp32 --time 0"
+    ops = "swiglu matmul-allreduce reduce-scatter allgather matmul-norm allreduce-norm".split()
+    results = json.loads(succeed(f"bench fused -n 3 {flags} --json").stdout)
+    assert [(r["op"], r["rows"]) for r in results] == [(op, m) for op in ops for m in (0, 70)]
+    assert all(min(r["fused_ms"], r["steps_ms"], r["main_ms"]) > 0 for r in results)
+
+
 def test_bench_names_memory_that_it_cannot_get():
     result = sley("bench gmm --rows 2000000000 -K 2000000000 -N 2000000000")
     assert result.returncode == 1

@@ -6,7 +6,7 @@
 #include <math.h>
 
 #define MIN_ROUNDS 5
-#define MAX_COPIES 4096 /* bounds the set-up for tiny weights, which then fit in a cache */
+#define MAX_COPIES 1024 /* bounds the set-up for tiny weights, which then fit in a cache */
 
 /* One copy of the weights. Every call takes the next, so none finds its weights in a cache. */
 struct copy {
@@ -177,7 +177,8 @@ static sley_status run_in_steps(const struct state *state, const struct copy *co
     const enum fused_op op = state->trial->op;
     const sley_tensor *y = &state->y[FUSED_IN_STEPS];
     bool has_sums = op != FUSED_ALLGATHER && op != FUSED_ALLREDUCE_NORM;
-    bool into_y = !has_sums || (y->dtype == SLEY_F32 && count_of(y) == count_of(&state->sums));
+    bool summed_in_place = op == FUSED_MATMUL_ALLREDUCE || op == FUSED_MATMUL_NORM;
+    bool into_y = !has_sums || (summed_in_place && y->dtype == SLEY_F32);
     sley_status st = SLEY_OK;
     if (op == FUSED_ALLGATHER)
         st = sley_allgatherv(state->comm, state->x.data, state->own_x.data, state->counts, NULL,
