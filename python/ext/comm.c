@@ -2,6 +2,8 @@
 #include "module.h"
 #include "take.h"
 
+#include <string.h>
+
 static void destroy_comm(void *comm)
 {
     sley_comm_destroy(comm);
@@ -82,6 +84,39 @@ FUNCTION(comm_init_env)
     sley_comm_options options = take_comm_options(call);
     sley_comm *comm = NULL;
     PyObject *result = RUN(call, sley_comm_init_env(&comm, &options));
+    return adopt(comm, result);
+}
+
+struct introducer {
+    PyObject *allgather; /* gives the blocks of all ranks as one bytes object */
+    size_t ranks;
+};
+
+static sley_status introduce(void *dst, const void *src, size_t bytes, void *arg)
+{
+    const struct introducer *introducer = arg;
+    struct callback callback = callback_begin();
+    PyObject *all = PyObject_CallFunction(introducer->allgather, "y#", src, (Py_ssize_t)bytes);
+    if (all && PyBytes_Check(all) && (size_t)PyBytes_Size(all) == bytes * introducer->ranks)
+        memcpy(dst, PyBytes_AsString(all), bytes * introducer->ranks);
+    else if (all)
+        raise_status(sley_fail(SLEY_EINVAL,
+                               "allgather must return what each of the %zu ranks gave it",
+                               introducer->ranks));
+    Py_XDECREF(all);
+    return callback_end(callback, "allgather", true);
+}
+
+FUNCTION(comm_init_allgather)
+{
+    PyObject *allgather = take_object(call);
+    int rank = take_int(call, "rank");
+    int size = take_int(call, "size");
+    sley_comm_options options = take_comm_options(call);
+    struct introducer introducer = {allgather, size};
+    sley_comm *comm = NULL;
+    PyObject *result =
+        RUN(call, sley_comm_init_allgather(&comm, introduce, &introducer, rank, size, &options));
     return adopt(comm, result);
 }
 
@@ -220,8 +255,20 @@ FUNCTION(comm_peer)
                          sley_comm_first_rank_of(comm, rank));
 }
 
-PyMethodDef comm_functions[] = {
-    ENTRY(unique_id),     ENTRY(comm_init),      ENTRY(comm_init_env),    ENTRY(comm_init_all),
-    ENTRY(comm_split),    ENTRY(comm_duplicate), ENTRY(comm_shrink),      ENTRY(comm_grow),
-    ENTRY(comm_finalize), ENTRY(comm_status),    ENTRY(comm_set_timeout), ENTRY(comm_bind),
-    ENTRY(comm_place),    ENTRY(comm_info),      ENTRY(comm_peer),        {0}};
+PyMethodDef comm_functions[] = {ENTRY(unique_id),
+                                ENTRY(comm_init),
+                                ENTRY(comm_init_env),
+                                ENTRY(comm_init_allgather),
+                                ENTRY(comm_init_all),
+                                ENTRY(comm_split),
+                                ENTRY(comm_duplicate),
+                                ENTRY(comm_shrink),
+                                ENTRY(comm_grow),
+                                ENTRY(comm_finalize),
+                                ENTRY(comm_status),
+                                ENTRY(comm_set_timeout),
+                                ENTRY(comm_bind),
+                                ENTRY(comm_place),
+                                ENTRY(comm_info),
+                                ENTRY(comm_peer),
+                                {0}};

@@ -28,6 +28,7 @@ from sley._fused import (
     rms_norm,
 )
 from sley._info import kernel, settings, usable_cpus
+from sley._moe import Experts, Route
 from sley._post import Post
 from sley._stream import Event, Stream, group
 from sley._types import Array, DType, Op, Options
@@ -49,6 +50,7 @@ __all__ = [
     "DType",
     "Error",
     "Event",
+    "Experts",
     "GroupedMatmul",
     "Info",
     "InvalidArgumentError",
@@ -61,6 +63,7 @@ __all__ = [
     "Peer",
     "PeerError",
     "Post",
+    "Route",
     "Stream",
     "SystemCallError",
     "TimedOutError",

@@ -151,7 +151,7 @@ class Collectives(Closing):
         _core.recv_any(self.handle, handle_of(stream), dst, sender, tag)
 
     def post_send(self, src: Array, peer: int, tag: int = 0) -> Post:
-        """Start a send outside the call order: it neither waits for an operation nor holds one up."""
+        """Start a send outside the call order: it waits for no operation, and holds none up."""
         return Post(_core.post_send(self.handle, src, peer, tag))
 
     def post_recv(self, dst: Array, peer: int | None, tag: int = 0) -> Post:

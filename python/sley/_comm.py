@@ -1,7 +1,7 @@
 """Communicators."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable
 from typing import Literal, NamedTuple, Self, Unpack
 
 from sley import _core
@@ -74,6 +74,21 @@ class Communicator(Collectives):
     def from_env(cls, **options: Unpack[Options]) -> Self:
         """Join the job of `sley run`, torchrun, mpirun or srun; with none, be rank 0 of 1."""
         return cls._around(_core.comm_init_env(options))
+
+    @classmethod
+    def from_allgather(
+        cls,
+        allgather: Callable[[bytes], Iterable[bytes]],
+        rank: int,
+        size: int,
+        **options: Unpack[Options],
+    ) -> Self:
+        """Join the ranks that one call of `allgather`, such as mpi4py's, introduces."""
+
+        def joined(mine: bytes) -> bytes:
+            return b"".join(allgather(mine))
+
+        return cls._around(_core.comm_init_allgather(joined, rank, size, options))
 
     @classmethod
     def for_threads(cls, size: int, **options: Unpack[Options]) -> list[Self]:

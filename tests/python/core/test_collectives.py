@@ -99,7 +99,7 @@ def test_messages_and_premultiplied_sums():
 def test_one_thread_drives_two_ranks_in_a_group(pair):
     results = [np.empty(4) for _ in pair]
     with sley.group():
-        for comm, result in zip(pair, results):
+        for comm, result in zip(pair, results, strict=True):
             comm.allreduce(result, np.full(4, 1.0 + comm.rank))
             comm.close()
     assert_array_equal(results, np.full((2, 4), 3.0))
@@ -114,6 +114,23 @@ def test_split_and_queries():
         return child and (child.rank, child.info().name, child.peer(0).parent_rank)
 
     assert on_threads(3, work) == [(1, "ends", 2), None, (0, "ends", 2)]
+
+
+def test_start_up_through_an_allgather():
+    def work(outer):
+        def allgather(mine):
+            blocks = bytearray(2 * len(mine))
+            outer.allgather(blocks, mine)
+            return [blocks]
+
+        with sley.Communicator.from_allgather(allgather, outer.rank, 2, timeout=60) as comm:
+            comm.barrier()
+
+    on_threads(2, work)
+    with pytest.raises(ZeroDivisionError):
+        sley.Communicator.from_allgather(lambda _: 1 / 0, 0, 2)
+    with pytest.raises(ValueError, match="each of the 2 ranks"):
+        sley.Communicator.from_allgather(lambda mine: [mine], 0, 2)
 
 
 def test_a_timeout_names_the_absent_rank(pair):

@@ -81,6 +81,28 @@ def test_a_sequence_parallel_block():
     on_threads(2, work)
 
 
+def test_a_mixture_of_experts():
+    weights, x, gates = normal(1, 5, 8, 8), normal(2, 2, 6, 8), normal(3, 2, 6, 2)
+    ids = np.random.default_rng(4).integers(0, 5, (2, 6, 2))
+    expected = np.einsum("rtc,rtk,rtckn->rtn", gates, x, weights[ids])
+
+    def work(comm):
+        experts, r = sley.Experts(comm, 5), comm.rank
+        route, own = sley.Route(experts), [e for e in experts.local() if e >= 0]
+        assert route.rows is None and own == [[0, 1, 2], [3, 4]][r]
+        counts = np.empty(len(experts.local()), np.int32)
+        route.dispatch(None, None, ids[r], counts=counts)
+        rows, results = np.empty((2, route.rows, 8), np.float32)
+        route.dispatch(rows, x[r])
+        plan = sley.GroupedMatmul(comm, list(weights[own]), collective=sley.Collective.LOCAL)
+        plan.run(results, rows, counts[: len(own)])
+        y = np.empty_like(x[r])
+        route.combine(y, results, gates[r])
+        return y
+
+    assert_allclose(on_threads(2, work), expected, atol=1e-4)
+
+
 def test_a_plan_refuses_bad_lists_and_a_closed_communicator(comm):
     weight = normal(1, 4, 4)
     with pytest.raises(ValueError, match="bias has 1 arrays, but there are 2 groups"):
