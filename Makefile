@@ -5,9 +5,11 @@ CMAKE_FLAGS ?=
 TEST_JOBS ?= 2
 
 VENV := $(CURDIR)/build/venv
+TORCH_PYTHON := $(CURDIR)/build/torch/bin/python
 CTEST := ctest --output-on-failure --no-tests=error --parallel $(TEST_JOBS)
 
 .PHONY: all chaos demo install test test-all lint clean build-test build-asan build-tsan
+.PHONY: wheel torch-env test-wheel test-torch
 .NOTPARALLEL:
 
 all:
@@ -30,11 +32,29 @@ test: build-test
 	$(CTEST) --test-dir build/test --label-exclude slow
 
 # What `make test` leaves out: slow suites, large downloads and the sanitizers.
-test-all: build-test build-asan build-tsan
+test-all: build-test build-asan build-tsan test-wheel test-torch
 	@scripts/setup fuzz
 	$(CTEST) --test-dir build/test --label-regex slow
 	$(CTEST) --test-dir build/asan --label-exclude 'slow|plain'
 	$(CTEST) --test-dir build/tsan --label-regex threads --label-exclude 'slow|plain'
+
+wheel:
+	@scripts/setup build test
+	rm -rf build/wheel/sley-*.whl
+	$(VENV)/bin/python -m pip wheel --quiet --no-deps --wheel-dir build/wheel \
+		--config-settings build-dir=build/wheel/cmake .
+
+# build/torch, with PyTorch and this checkout's wheel.
+torch-env: wheel
+	@scripts/setup torch
+	$(TORCH_PYTHON) -m pip install --quiet --root-user-action ignore --no-deps --force-reinstall \
+		build/wheel/sley-*.whl
+
+test-wheel: wheel
+	scripts/check-wheel build/wheel/sley-*.whl
+
+test-torch: torch-env
+	$(TORCH_PYTHON) -m pytest -q -p no:cacheprovider tests/python/pytorch
 
 FAULTS ?= 1000
 SEED ?= 1
