@@ -111,8 +111,10 @@ class Bench(contextlib.ExitStack):
         program = _compile("aclnn", ("../cann/aclnn.c", "gmm_problem.c"), headers, libraries)
         return self._start("Sley", [([program], {})], 2)
 
-    def torch_job(self, script: str, *arguments: str | Path, name: str = "PyTorch") -> Job:
-        python = self.peers.prefix("torch") / "bin/python"
+    def torch_job(
+        self, script: str, *arguments: str | Path, name: str = "PyTorch", python: Path | None = None
+    ) -> Job:
+        python = python or self.peers.prefix("torch") / "bin/python"
         return self._start_ranks(name, [python, "-BEs", WORKERS / script, *arguments], 2)
 
     def python_package(self) -> Path:

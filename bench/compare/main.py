@@ -15,6 +15,7 @@ from compare import (
     collectives,
     gmm,
     machine,
+    models,
     moe,
     network,
     onesided,
@@ -33,6 +34,7 @@ COMPARISONS = {
     "barrier": barrier,
     "cann": cann,
     "onesided": onesided,
+    "models": models,
     "torch": torch_backend,
     "network": network,
 }

@@ -90,6 +90,18 @@ class Peers:
         self.versions |= {package: _version(prefix, package) for package in packages}
         return prefix
 
+    def python_with(self, package: str) -> Path:
+        """A Python that has the peers' PyTorch, and `package` from PyPI."""
+        base, home = self.prefix("torch") / "bin/python", self.folder / package
+        records = f"lib/python3*/site-packages/{package}-*.dist-info"
+        if not any(home.glob(records)):
+            print(f"Installing {package} into {home}", file=sys.stderr)
+            subprocess.run([base, "-m", "venv", "--system-site-packages", home], check=False)
+            if subprocess.run([home / "bin/pip", "install", "-q", package], check=False).returncode:
+                raise BenchError(f"pip could not install {package}")
+        self.versions[package] = next(home.glob(records)).stem.split("-")[-1]
+        return home / "bin/python"
+
     def _install(self, prefix: Path, specs: list[str]) -> None:
         if not shutil.which("micromamba"):
             raise BenchError(NO_MICROMAMBA)

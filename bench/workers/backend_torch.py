@@ -23,8 +23,14 @@ BOTH_CORES = os.sched_getaffinity(0)
 
 
 @functools.cache
-def _own_core() -> set[int]:
+def own_core() -> set[int]:
     return os.sched_getaffinity(0)
+
+
+def move_threads(cpus: set[int]) -> None:
+    for thread in Path("/proc/self/task").iterdir():
+        with contextlib.suppress(ProcessLookupError):
+            os.sched_setaffinity(int(thread.name), cpus)
 
 
 def _allreduce(size: int) -> tuple[Callable[[], object], torch.Tensor]:
@@ -56,7 +62,7 @@ class Task:
     @torch.inference_mode(False)
     def __init__(self, words: list[str]) -> None:
         kind, *numbers, place = words
-        self.cpus = {"pinned": _own_core(), "free": BOTH_CORES}[place]
+        self.cpus = {"pinned": own_core(), "free": BOTH_CORES}[place]
         makers: dict[str, Callable[..., tuple[Callable[[], object], torch.Tensor]]] = {
             "allreduce": _allreduce,
             "ddp": _ddp,
@@ -66,9 +72,7 @@ class Task:
 
     @torch.inference_mode(False)
     def seconds(self, warmups: int, calls: int) -> float:
-        for thread in Path("/proc/self/task").iterdir():
-            with contextlib.suppress(ProcessLookupError):
-                os.sched_setaffinity(int(thread.name), self.cpus)
+        move_threads(self.cpus)
         for _ in range(warmups):
             self.call()
         dist.barrier()
