@@ -1,6 +1,7 @@
 #include "onesided/move.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 sley_status sley_move_check_local(const sley_tensor *view, const char *name, bool written)
 {
@@ -189,6 +190,55 @@ static sley_status move_rows(const struct sley_move *move, const struct sley_row
     return st;
 }
 
+/* Take as many rows from byte `from` on as one message carries. `local` gets the copies between
+ * this rank's own memory and the packed data. */
+static void take_stripes(const struct sley_move *move, struct sley_stripes *stripes,
+                         struct sley_rows *local, int64_t from, int64_t to)
+{
+    const char *copy = sley_region_at(move->region, move->peer, 0);
+    bool get = move->kind == SLEY_MOVE_GET;
+    stripes->bytes = stripes->count = 0;
+    for (; from + stripes->bytes < to && stripes->count < SLEY_MAX_STRIPES; local++) {
+        *local = sley_copy_rows_at(&move->copy, from + stripes->bytes, to);
+        int64_t *step = get ? &local->axis.src_step : &local->axis.dst_step;
+        stripes->list[stripes->count++] = (struct sley_stripe){
+            (get ? local->src : local->dst) - copy, local->run, local->axis.count, *step};
+        *step = local->run;
+        if (get)
+            local->src = stripes->packed + stripes->bytes;
+        else
+            local->dst = stripes->packed + stripes->bytes;
+        stripes->bytes += sley_rows_bytes(local);
+    }
+}
+
+/* Over a network, a message for each row would cost far more than packing them does. */
+static __attribute__((noinline)) sley_status move_stripes(const struct sley_move *move,
+                                                          int64_t from, int64_t to)
+{
+    int64_t most = sley_min(to - from, move->region->comm->transport->stripe_bytes);
+    struct sley_rows local[SLEY_MAX_STRIPES];
+    struct sley_stripes stripes;
+    stripes.packed = malloc(most + sizeof stripes.list);
+    if (!stripes.packed)
+        return sley_fail(SLEY_ENOMEM, "cannot allocate %" PRId64 " bytes to pack rows", most);
+    bool get = move->kind == SLEY_MOVE_GET;
+    sley_status st = SLEY_OK;
+    for (; st == SLEY_OK && from < to; from += stripes.bytes) {
+        take_stripes(move, &stripes, local, from, sley_min(to, from + most));
+        if (get)
+            st = sley_region_get_stripes(move->region, move->peer, &stripes);
+        for (int i = 0; st == SLEY_OK && i < stripes.count; i++)
+            sley_rows_copy(&local[i], 0);
+        if (!get)
+            st = sley_region_put_stripes(move->region, move->peer, &stripes,
+                                         move->kind == SLEY_MOVE_ADD ? move->dtype
+                                                                     : SLEY_DTYPE_NONE);
+    }
+    free(stripes.packed);
+    return st;
+}
+
 sley_status sley_move_part(const struct sley_move *move, int64_t from, int64_t to)
 {
     const struct sley_copy *copy = &move->copy;
@@ -196,6 +246,9 @@ sley_status sley_move_part(const struct sley_move *move, int64_t from, int64_t t
         return SLEY_OK;
     if (copy->ndim == 0 && copy->bytes < SLEY_STREAMED_BYTES)
         return move_run(move, copy->dst + from, copy->src + from, to - from);
+    if (!sley_region_is_direct(move->region, move->peer) &&
+        copy->run < move->region->comm->transport->stripe_bytes)
+        return move_stripes(move, from, to);
     sley_status st = SLEY_OK;
     while (st == SLEY_OK && from < to) {
         struct sley_rows rows = sley_copy_rows_at(copy, from, to);

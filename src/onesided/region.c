@@ -85,6 +85,20 @@ sley_status sley_region_get(const struct sley_region *region, void *dst, int ran
     return SLEY_OK;
 }
 
+sley_status sley_region_put_stripes(const struct sley_region *region, int rank,
+                                    const struct sley_stripes *stripes, sley_dtype dtype)
+{
+    struct sley_transport *transport = region->comm->transport;
+    return transport->put_stripes(transport, remote_at(region, rank, 0), stripes, dtype);
+}
+
+sley_status sley_region_get_stripes(const struct sley_region *region, int rank,
+                                    const struct sley_stripes *stripes)
+{
+    struct sley_transport *transport = region->comm->transport;
+    return transport->get_stripes(transport, remote_at(region, rank, 0), stripes);
+}
+
 sley_status sley_region_signal(const struct sley_region *region, int rank, int64_t offset,
                                uint64_t value, bool add)
 {

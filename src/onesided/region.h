@@ -50,6 +50,12 @@ sley_status sley_region_get(const struct sley_region *region, void *dst, int ran
 sley_status sley_region_signal(const struct sley_region *region, int rank, int64_t offset,
                                uint64_t value, bool add);
 
+/* For a rank that is not direct, over a transport that has stripes. A put with a type is an add. */
+sley_status sley_region_put_stripes(const struct sley_region *region, int rank,
+                                    const struct sley_stripes *stripes, sley_dtype dtype);
+sley_status sley_region_get_stripes(const struct sley_region *region, int rank,
+                                    const struct sley_stripes *stripes);
+
 /* A put and its signal, to one rank. The two regions may be the same. */
 struct sley_region_post {
     const struct sley_region *data, *flags;

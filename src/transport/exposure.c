@@ -13,18 +13,26 @@ struct sley_exposed {
     struct sley_exposed *next;
     int64_t offset, bytes;
     char *address;
-    void *mapping; /* of staging; otherwise the memory is the owner's */
+    void *mapping;   /* of staging; otherwise the memory is the owner's */
+    bool reserved[]; /* of staging, for each SLEY_SEGMENT_UNIT */
 };
+
+static sley_status add(struct sley_exposure *exposure, struct sley_exposed given)
+{
+    int64_t units = given.mapping ? sley_div_up(given.bytes, SLEY_SEGMENT_UNIT) : 0;
+    struct sley_exposed *range = sley_alloc(sizeof *range + units, "an exposed range");
+    if (!range)
+        return SLEY_ENOMEM;
+    *range = given;
+    range->next = exposure->ranges;
+    exposure->ranges = range;
+    return SLEY_OK;
+}
 
 sley_status sley_exposure_add(struct sley_exposure *exposure, int64_t offset, void *address,
                               int64_t bytes)
 {
-    struct sley_exposed *range = sley_alloc(sizeof *range, "an exposed range");
-    if (!range)
-        return SLEY_ENOMEM;
-    *range = (struct sley_exposed){exposure->ranges, offset, bytes, address, NULL};
-    exposure->ranges = range;
-    return SLEY_OK;
+    return add(exposure, (struct sley_exposed){NULL, offset, bytes, address, NULL});
 }
 
 static struct sley_exposed **link_of(struct sley_exposure *exposure, int64_t offset)
@@ -73,14 +81,31 @@ static struct sley_exposed *map_staging(struct sley_exposure *exposure, int64_t 
     if (sley_segment_map(exposure->segment, &mapping, start,
                          sley_round_up(offset + bytes - start, SLEY_SEGMENT_UNIT)) != SLEY_OK)
         return NULL;
-    if (sley_segment_reserve(exposure->segment, offset, bytes) != SLEY_OK ||
-        sley_exposure_add(exposure, offset, (char *)mapping + (offset - start), bytes) != SLEY_OK) {
+    struct sley_exposed range = {NULL, offset, bytes, (char *)mapping + (offset - start), mapping};
+    if (add(exposure, range) != SLEY_OK) {
         sley_segment_unmap(exposure->segment, mapping);
         return NULL;
     }
     exposure->staging_count++;
-    exposure->ranges->mapping = mapping;
     return exposure->ranges;
+}
+
+/* Staging is sized for the largest messages, so its memory is spent only as it is reached. */
+static bool reserve(struct sley_exposure *exposure, struct sley_exposed *range, int64_t from,
+                    int64_t to)
+{
+    for (int64_t at = from - from % SLEY_SEGMENT_UNIT; at < to; at += SLEY_SEGMENT_UNIT) {
+        bool *reserved = &range->reserved[at / SLEY_SEGMENT_UNIT];
+        if (*reserved)
+            continue;
+        struct sley_error callers = *sley_error_last();
+        *reserved = sley_segment_reserve(exposure->segment, range->offset + at,
+                                         sley_min(SLEY_SEGMENT_UNIT, range->bytes - at)) == SLEY_OK;
+        sley_error_raise(&callers);
+        if (!*reserved)
+            return false;
+    }
+    return true;
 }
 
 void *sley_exposure_find(struct sley_exposure *exposure, struct sley_target target, size_t bytes)
@@ -93,6 +118,8 @@ void *sley_exposure_find(struct sley_exposure *exposure, struct sley_target targ
     }
     if (!range || target.offset < 0 || target.offset > range->bytes ||
         bytes > (size_t)(range->bytes - target.offset))
+        return NULL;
+    if (range->mapping && !reserve(exposure, range, target.offset, target.offset + (int64_t)bytes))
         return NULL;
     return range->address + target.offset;
 }

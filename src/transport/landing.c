@@ -5,6 +5,7 @@
 #include "base/util.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* The thread may be any that waits, so its own last error is kept. */
@@ -60,17 +61,87 @@ static void land_signal(struct sley_network *self, const struct sley_header *hea
     self->owner.landing.wake(self->owner.landing.arg, self->owner.rank);
 }
 
+static void add_at(struct sley_network *self, const struct sley_header *header, void *dst,
+                   int64_t offset, const void *src, size_t bytes)
+{
+    struct sley_remote place = {
+        .peer = self->owner.rank, .address = dst, .offset = header->data.copy_offset + offset};
+    self->owner.landing.add(self->owner.landing.arg, place, src, bytes, header->envelope.detail);
+}
+
 static void land_add(struct sley_network *self, const struct sley_header *header,
                      const void *payload, size_t bytes)
 {
     sley_dtype dtype = header->envelope.detail;
     void *dst = locate(self, header, header->data, bytes, sley_dtype_size(dtype));
-    if (!dst)
+    if (dst)
+        add_at(self, header, dst, header->data.offset, payload, bytes);
+}
+
+/* Read a stripe that may have no more than `room` bytes, and find its first run; or refuse it. */
+static char *locate_stripe(struct sley_network *self, const struct sley_header *header,
+                           struct sley_stripe *stripe, const char *wire, int64_t room)
+{
+    memcpy(stripe, wire, sizeof *stripe);
+    sley_dtype dtype = header->envelope.detail;
+    int64_t size = dtype ? (int64_t)sley_dtype_size(dtype) : 1;
+    int64_t reach = 0;
+    struct sley_target target = header->data;
+    target.offset = stripe->offset;
+    if (size == 0 || stripe->run < 1 || stripe->count < 1 || stripe->count > room / stripe->run ||
+        stripe->offset < 0 || (stripe->run | stripe->step) % size != 0 ||
+        __builtin_mul_overflow(stripe->count - 1, stripe->step, &reach) || reach == INT64_MIN) {
+        refuse(self, header->envelope.from, target, SIZE_MAX / 2);
+        return NULL;
+    }
+    target.offset += sley_min(reach, 0);
+    char *low = locate(self, header, target, (size_t)llabs(reach) + stripe->run, size);
+    return low ? low - sley_min(reach, 0) : NULL;
+}
+
+static void land_stripes(struct sley_network *self, const struct sley_header *header,
+                         const char *payload, size_t bytes)
+{
+    struct sley_stripe stripe;
+    if (header->value > bytes / sizeof stripe)
         return;
-    struct sley_remote place = {.peer = self->owner.rank,
-                                .address = dst,
-                                .offset = header->data.copy_offset + header->data.offset};
-    self->owner.landing.add(self->owner.landing.arg, place, payload, bytes, dtype);
+    const char *list = payload + bytes - header->value * sizeof stripe;
+    for (uint64_t i = 0; i < header->value; i++) {
+        char *dst = locate_stripe(self, header, &stripe, list + i * sizeof stripe, list - payload);
+        if (!dst)
+            return;
+        for (int64_t row = 0; row < stripe.count; row++, payload += stripe.run) {
+            int64_t at = row * stripe.step;
+            if (header->envelope.detail)
+                add_at(self, header, dst + at, stripe.offset + at, payload, stripe.run);
+            else
+                memcpy(dst + at, payload, stripe.run);
+        }
+    }
+}
+
+static void serve_stripes(struct sley_network *self, const struct sley_header *header,
+                          const char *list, size_t list_bytes)
+{
+    int64_t room = (int64_t)sley_node_max_payload();
+    char *packed = malloc(room);
+    if (!packed) {
+        refuse(self, header->envelope.from, (struct sley_target){.staging_bytes = room}, room);
+        return;
+    }
+    int64_t bytes = 0;
+    bool good = true;
+    struct sley_stripe stripe;
+    for (size_t at = 0; good && at + sizeof stripe <= list_bytes; at += sizeof stripe) {
+        const char *src = locate_stripe(self, header, &stripe, list + at, room - bytes);
+        good = src;
+        for (int64_t row = 0; good && row < stripe.count; row++, bytes += stripe.run)
+            memcpy(packed + bytes, src + row * stripe.step, stripe.run);
+    }
+    struct sley_header reply = {.envelope.kind = SLEY_MESSAGE_REPLY, .value = header->value};
+    if (good)
+        sley_network_send(self, header->envelope.from, &reply, packed, bytes, false);
+    free(packed);
 }
 
 static void serve_get(struct sley_network *self, const struct sley_header *header)
@@ -115,6 +186,12 @@ void sley_network_land(struct sley_port *port, const void *given, const void *pa
     case SLEY_MESSAGE_POST_ADD:
         if (land_put(self, header, payload, bytes))
             land_signal(self, header);
+        break;
+    case SLEY_MESSAGE_PUT_STRIPES:
+        land_stripes(self, header, payload, bytes);
+        break;
+    case SLEY_MESSAGE_GET_STRIPES:
+        serve_stripes(self, header, payload, bytes);
         break;
     case SLEY_MESSAGE_GET:
         serve_get(self, header);

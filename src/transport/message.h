@@ -15,11 +15,14 @@ enum sley_message_kind {
     SLEY_MESSAGE_ADD,      /* likewise, by adding; the detail is its type */
     SLEY_MESSAGE_POST_SET, /* a put, perhaps empty, and then `value` goes to `word` */
     SLEY_MESSAGE_POST_ADD,
-    SLEY_MESSAGE_GET,     /* asks for `word.offset` bytes at `data`; `value` is its number */
-    SLEY_MESSAGE_REPLY,   /* the next part of get `value` */
-    SLEY_MESSAGE_FLUSH,   /* asks to hear `value` back */
-    SLEY_MESSAGE_FLUSHED, /* and that answer */
-    SLEY_MESSAGE_NOTICE   /* the detail is its kind */
+    /* The payload is data and then `value` stripes; a detail is the type in which it is added. */
+    SLEY_MESSAGE_PUT_STRIPES,
+    SLEY_MESSAGE_GET_STRIPES, /* a get of the stripes that are the payload */
+    SLEY_MESSAGE_GET,         /* asks for `word.offset` bytes at `data`; `value` is its number */
+    SLEY_MESSAGE_REPLY,       /* the next part of get `value` */
+    SLEY_MESSAGE_FLUSH,       /* asks to hear `value` back */
+    SLEY_MESSAGE_FLUSHED,     /* and that answer */
+    SLEY_MESSAGE_NOTICE       /* the detail is its kind */
 };
 
 struct sley_header {

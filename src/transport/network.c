@@ -7,6 +7,7 @@
 #include "base/wait.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* A put up to this long is copied, so that it need not wait for the link. */
 #define COPIED_BYTES 8192
@@ -219,18 +220,21 @@ static bool has_landed(void *arg)
     return atomic_load(&get->landed) == get->bytes;
 }
 
+/* Get `bytes` from `src`, or from `stripes` of its copy if that is not null. */
 static sley_status get_burst(struct sley_network *self, void *dst, struct sley_remote src,
-                             size_t bytes)
+                             size_t bytes, const struct sley_stripes *stripes)
 {
     sley_node_lock();
     struct sley_get get = {
         .next = self->gets, .number = ++self->gets_made, .dst = dst, .bytes = bytes};
     self->gets = &get;
-    struct sley_header request = {.envelope.kind = SLEY_MESSAGE_GET,
+    struct sley_header request = {.envelope.kind =
+                                      stripes ? SLEY_MESSAGE_GET_STRIPES : SLEY_MESSAGE_GET,
                                   .value = get.number,
                                   .data = target_of(src),
                                   .word.offset = (int64_t)bytes};
-    sley_network_send(self, src.peer, &request, NULL, 0, false);
+    sley_network_send(self, src.peer, &request, stripes ? stripes->list : NULL,
+                      stripes ? stripes->count * sizeof *stripes->list : 0, false);
     sley_node_unlock();
     sley_status st =
         self->owner.await(self->owner.landing.arg,
@@ -251,10 +255,30 @@ static sley_status network_get(struct sley_transport *base, void *dst, struct sl
     sley_status st = SLEY_OK;
     for (size_t done = 0; st == SLEY_OK && done < bytes; done += SLEY_BURST_BYTES) {
         st = get_burst((struct sley_network *)base, (char *)dst + done, src,
-                       sley_min((int64_t)(bytes - done), SLEY_BURST_BYTES));
+                       sley_min((int64_t)(bytes - done), SLEY_BURST_BYTES), NULL);
         src.offset += SLEY_BURST_BYTES;
     }
     return st;
+}
+
+static sley_status network_get_stripes(struct sley_transport *base, struct sley_remote copy,
+                                       const struct sley_stripes *stripes)
+{
+    return get_burst((struct sley_network *)base, stripes->packed, copy, stripes->bytes, stripes);
+}
+
+static sley_status network_put_stripes(struct sley_transport *base, struct sley_remote copy,
+                                       const struct sley_stripes *stripes, sley_dtype dtype)
+{
+    size_t list_bytes = stripes->count * sizeof *stripes->list;
+    memcpy(stripes->packed + stripes->bytes, stripes->list, list_bytes);
+    return send_post((struct sley_network *)base,
+                     &(struct sley_post){.dst = copy,
+                                         .src = stripes->packed,
+                                         .bytes = stripes->bytes + list_bytes,
+                                         .value = stripes->count},
+                     (struct sley_envelope){.kind = SLEY_MESSAGE_PUT_STRIPES, .detail = dtype},
+                     SLEY_MESSAGE_PUT_STRIPES);
 }
 
 static sley_status network_fence(struct sley_transport *base)
@@ -403,18 +427,23 @@ sley_status sley_network_open(struct sley_transport **transport, struct sley_nod
         free(self);
         return st;
     }
-    self->base = (struct sley_transport){.name = sley_node_plugin_name(),
-                                         .put = network_put,
-                                         .add = network_add,
-                                         .get = network_get,
-                                         .signal = network_signal,
-                                         .post = network_post,
-                                         .fence = network_fence,
-                                         .flush = network_flush,
-                                         .settle = network_settle,
-                                         .expose = network_expose,
-                                         .conceal = network_conceal,
-                                         .close = network_close};
+    self->base = (struct sley_transport){
+        .name = sley_node_plugin_name(),
+        .put = network_put,
+        .add = network_add,
+        .get = network_get,
+        .stripe_bytes = (int64_t)(sley_node_max_payload() / SLEY_LINE * SLEY_LINE -
+                                  SLEY_MAX_STRIPES * sizeof(struct sley_stripe)),
+        .put_stripes = network_put_stripes,
+        .get_stripes = network_get_stripes,
+        .signal = network_signal,
+        .post = network_post,
+        .fence = network_fence,
+        .flush = network_flush,
+        .settle = network_settle,
+        .expose = network_expose,
+        .conceal = network_conceal,
+        .close = network_close};
     sley_node_lock();
     *transport = &self->base;
     sley_node_unlock();

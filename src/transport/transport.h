@@ -35,6 +35,22 @@ struct sley_post {
     bool lent;
 };
 
+/* Evenly spaced runs of bytes in a peer's copy of a region. */
+struct sley_stripe {
+    int64_t offset; /* of the first, from the start of the copy */
+    int64_t run, count, step;
+};
+
+#define SLEY_MAX_STRIPES 64
+
+/* Stripes that travel in one message, with their data packed one after another on this side. */
+struct sley_stripes {
+    char *packed; /* has room for the list after the data */
+    int64_t bytes;
+    int count;
+    struct sley_stripe list[SLEY_MAX_STRIPES];
+};
+
 struct sley_transport {
     const char *name;
     /* `src` is free on return. Puts land at any later time, in any order. */
@@ -46,6 +62,13 @@ struct sley_transport {
     /* The data is in `dst` on return. It need not reflect puts that have not been flushed. */
     sley_status (*get)(struct sley_transport *self, void *dst, struct sley_remote src,
                        size_t bytes);
+    /* A put, or with a type an add, and a get, of at most `stripe_bytes` of data. These are null if
+     * that is zero. */
+    int64_t stripe_bytes;
+    sley_status (*put_stripes)(struct sley_transport *self, struct sley_remote copy,
+                               const struct sley_stripes *stripes, sley_dtype dtype);
+    sley_status (*get_stripes)(struct sley_transport *self, struct sley_remote copy,
+                               const struct sley_stripes *stripes);
     /* Set, or add to, a 64-bit word, and wake the peer. It lands after everything sent to that
      * peer before it, and before everything sent later. */
     sley_status (*signal)(struct sley_transport *self, struct sley_remote word, uint64_t value,
