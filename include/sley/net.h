@@ -9,7 +9,7 @@
 #ifndef SLEY_NET_H
 #define SLEY_NET_H
 
-#include <sley/core.h>
+#include <sley/collective.h>
 
 #define SLEY_NET_MAX_ADDRESS 2048 /* bytes */
 #define SLEY_NET_MAX_HEADER 96
@@ -18,7 +18,7 @@
 typedef struct sley_net sley_net;
 typedef struct sley_net_link sley_net_link;
 
-/* What Sley gives the plug-in. It lasts until `close`, and may grow at the end. The three callbacks
+/* What Sley gives the plug-in. It lasts until `close`, and may grow at the end. The callbacks
  * are made only from within `progress` and `disconnect`. */
 typedef struct sley_net_host {
     size_t size;           /* sizeof(sley_net_host) */
@@ -34,6 +34,8 @@ typedef struct sley_net_host {
     void (*broken)(void *owner, const char *reason);
     /* sley_fail(), so that a plug-in need not link libsley. */
     sley_status (*fail)(sley_status status, const char *format, ...);
+    /* A reduction has ended. `failure` is null, or says why it failed. */
+    void (*reduced)(void *owner, const char *failure);
 } sley_net_host;
 
 /* What the plug-in tells of itself once it is open. */
@@ -43,7 +45,24 @@ typedef struct sley_net_facts {
     size_t address_bytes;
     unsigned char address[SLEY_NET_MAX_ADDRESS]; /* what a peer's `connect` takes */
     int64_t descriptor;                          /* see `arm` */
+    /* What `reduce` takes, the same on every host: the most bytes, or 0 if the network does not
+     * reduce; and a bit, 1 << n, for each sley_dtype and each sley_op. */
+    size_t max_reduction;
+    uint64_t reduction_dtypes, reduction_ops;
 } sley_net_facts;
+
+/* One host's share of an allreduce that the network carries out, in any order. Every member of the
+ * group gives one with the same number, and must get the same bits. */
+typedef struct sley_net_reduction {
+    size_t size;             /* sizeof(sley_net_reduction) */
+    uint64_t group, number;  /* together they name it; a group has one under way at a time */
+    int64_t member, members; /* one for each host */
+    void *dst;
+    const void *src; /* aligned, and apart from `dst` */
+    int64_t count;   /* at least 1 */
+    int64_t dtype;   /* a sley_dtype */
+    int64_t op;      /* a sley_op */
+} sley_net_reduction;
 
 typedef struct sley_net_plugin {
     size_t size;      /* sizeof(sley_net_plugin) */
@@ -72,6 +91,11 @@ typedef struct sley_net_plugin {
     bool (*progress)(sley_net *net);
     /* Make the descriptor turn readable when `progress` has work. False if it has some now. */
     bool (*arm)(sley_net *net);
+
+    /* Optional, for a network that can reduce. Begin a reduction, whose struct and buffers last
+     * until `reduced` is called with `owner`; or give it up, so that it never is. */
+    sley_status (*reduce)(sley_net *net, const sley_net_reduction *reduction, void *owner);
+    void (*abandon)(sley_net *net, void *owner);
 } sley_net_plugin;
 
 /* A plug-in is a shared library, named by SLEY_NET, that defines this function. */

@@ -8,8 +8,8 @@
 
 #include <sley/collective.h>
 
-/* All give the same bits, but for the ring and atomic add, which add in another order. The planner
- * picks those two only under SLEY_DETERMINISTIC=off. */
+/* All give the same bits, but for the ring, atomic add and the network, which add in other orders.
+ * The planner picks those only under SLEY_DETERMINISTIC=off, or the network for integers. */
 typedef enum sley_algorithm {
     SLEY_ALGORITHM_AUTO = 0,
     SLEY_ALGORITHM_FLAG_IN_LINE = 1, /* serves at most 56 bytes */
@@ -24,7 +24,8 @@ typedef enum sley_algorithm {
     SLEY_ALGORITHM_ATOMIC_ADD = 9, /* serves only sums */
     /* These serve only ranks on several hosts, where the planner picks no other. */
     SLEY_ALGORITHM_HOST_DOUBLING = 10,
-    SLEY_ALGORITHM_HOST_TWO_SHOT = 11
+    SLEY_ALGORITHM_HOST_TWO_SHOT = 11,
+    SLEY_ALGORITHM_IN_NETWORK = 12 /* serves what the network plug-in offers to reduce */
 } sley_algorithm;
 
 typedef enum sley_protocol {

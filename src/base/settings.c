@@ -86,7 +86,7 @@ static const struct rule rules[SLEY_SETTING_COUNT] = {
         {"SLEY_ALLREDUCE", "auto",
          "The allreduce's algorithm, such as one-shot, two-shot-put, ring or tree", CHOICE,
          .choices = "auto|flag-in-line|one-shot|two-shot-put|two-shot-get|two-shot-broadcast|ring|"
-                    "tree|reduce-broadcast|atomic-add|host-doubling|host-two-shot"},
+                    "tree|reduce-broadcast|atomic-add|host-doubling|host-two-shot|in-network"},
     [SLEY_SETTING_ALLREDUCE_PROTOCOL] = {"SLEY_ALLREDUCE_PROTOCOL", "auto",
                                          "Its protocol: auto, line, cached or streaming", CHOICE,
                                          .choices = "auto|line|cached|streaming"},

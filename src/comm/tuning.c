@@ -17,7 +17,8 @@ const char *sley_algorithm_name(sley_algorithm algorithm)
     static const char *const names[] = {"auto",         "flag-in-line",  "one-shot",
                                         "two-shot-put", "two-shot-get",  "two-shot-broadcast",
                                         "ring",         "tree",          "reduce-broadcast",
-                                        "atomic-add",   "host-doubling", "host-two-shot"};
+                                        "atomic-add",   "host-doubling", "host-two-shot",
+                                        "in-network"};
     return (unsigned)algorithm < SLEY_COUNT(names) ? names[algorithm] : NULL;
 }
 

@@ -147,6 +147,28 @@ sley_status sley_round_await(struct sley_round *round, int from, int holder, int
                            &sley_comm_member(round->call->comm, holder)->bell, &round->since_ns);
 }
 
+sley_status sley_round_offload(struct sley_round *round, sley_net_reduction reduction)
+{
+    const sley_comm *comm = round->call->comm;
+    int host = comm->hosts->host_of[comm->rank];
+    reduction.size = sizeof reduction;
+    /* Calls that differ must not meet. The wait finds that out from their stamps. */
+    reduction.number = sley_call_flag(round->call, (uint32_t)round->number);
+    reduction.member = host;
+    reduction.members = comm->hosts->count;
+    struct sley_offload offload = {.reduction = reduction,
+                                   .word = sley_region_at(&round->relay->region, comm->rank,
+                                                          flag_offset(round, SLEY_FLAG_FIRST)),
+                                   .value = reduction.number};
+    sley_status st = comm->transport->offload(comm->transport, &offload);
+    if (st != SLEY_OK)
+        return st;
+    st = sley_round_await(round, sley_host_rank(comm->hosts, (host + 1) % comm->hosts->count, 0),
+                          comm->rank, SLEY_FLAG_FIRST);
+    comm->transport->recall(&offload);
+    return st;
+}
+
 sley_status sley_rung_give(const struct sley_round *round, const struct sley_rung *rung,
                            struct sley_parcel ours)
 {

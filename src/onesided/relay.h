@@ -89,6 +89,10 @@ static inline sley_status sley_round_raise(const struct sley_round *round, int f
 /* Wait until `from` has set a flag of the slot of `holder`, which is in this host. */
 sley_status sley_round_await(struct sley_round *round, int from, int holder, int flag);
 
+/* Have the network reduce among the hosts, of which this rank speaks for its own, and wait for
+ * that. The caller gives the buffers, count, type and op. It uses the flag SLEY_FLAG_FIRST. */
+sley_status sley_round_offload(struct sley_round *round, sley_net_reduction reduction);
+
 /* The two parts of a rung: send our half's value, if this rank swaps; and wait for the other
  * half's, which is `bytes` at `offset`, and pass it on. */
 sley_status sley_rung_give(const struct sley_round *round, const struct sley_rung *rung,

@@ -17,13 +17,13 @@ struct sley_exposed {
     bool reserved[]; /* of staging, for each SLEY_SEGMENT_UNIT */
 };
 
-static sley_status add(struct sley_exposure *exposure, struct sley_exposed given)
+static sley_status add(struct sley_exposure *exposure, const struct sley_exposed *given)
 {
-    int64_t units = given.mapping ? sley_div_up(given.bytes, SLEY_SEGMENT_UNIT) : 0;
+    int64_t units = given->mapping ? sley_div_up(given->bytes, SLEY_SEGMENT_UNIT) : 0;
     struct sley_exposed *range = sley_alloc(sizeof *range + units, "an exposed range");
     if (!range)
         return SLEY_ENOMEM;
-    *range = given;
+    *range = *given;
     range->next = exposure->ranges;
     exposure->ranges = range;
     return SLEY_OK;
@@ -32,7 +32,7 @@ static sley_status add(struct sley_exposure *exposure, struct sley_exposed given
 sley_status sley_exposure_add(struct sley_exposure *exposure, int64_t offset, void *address,
                               int64_t bytes)
 {
-    return add(exposure, (struct sley_exposed){NULL, offset, bytes, address, NULL});
+    return add(exposure, &(struct sley_exposed){NULL, offset, bytes, address, NULL});
 }
 
 static struct sley_exposed **link_of(struct sley_exposure *exposure, int64_t offset)
@@ -82,7 +82,7 @@ static struct sley_exposed *map_staging(struct sley_exposure *exposure, int64_t 
                          sley_round_up(offset + bytes - start, SLEY_SEGMENT_UNIT)) != SLEY_OK)
         return NULL;
     struct sley_exposed range = {NULL, offset, bytes, (char *)mapping + (offset - start), mapping};
-    if (add(exposure, range) != SLEY_OK) {
+    if (add(exposure, &range) != SLEY_OK) {
         sley_segment_unmap(exposure->segment, mapping);
         return NULL;
     }

@@ -168,6 +168,21 @@ static void land_reply(struct sley_network *self, const struct sley_header *head
         self->owner.landing.wake(self->owner.landing.arg, self->owner.rank);
 }
 
+void sley_network_land_offload(struct sley_offload *offload, const char *failure)
+{
+    const struct sley_network_owner *owner = &((struct sley_network *)offload->transport)->owner;
+    if (!failure) {
+        atomic_store(offload->word, offload->value);
+        owner->landing.wake(owner->landing.arg, owner->rank);
+        return;
+    }
+    struct sley_error callers = *sley_error_last();
+    sley_fail(SLEY_ESYSTEM, "the network failed to reduce for rank %d: %s", owner->rank, failure);
+    sley_rankset_add(&sley_error_last()->ranks, owner->rank);
+    owner->refused(owner->landing.arg);
+    sley_error_raise(&callers);
+}
+
 void sley_network_land(struct sley_port *port, const void *given, const void *payload, size_t bytes)
 {
     struct sley_network *self = sley_network_of(port);

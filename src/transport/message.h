@@ -76,4 +76,7 @@ void sley_network_send(struct sley_network *self, int peer, struct sley_header *
 void sley_network_land(struct sley_port *port, const void *header, const void *payload,
                        size_t bytes);
 
+/* An offload's `ended`. */
+void sley_network_land_offload(struct sley_offload *offload, const char *failure);
+
 #endif

@@ -281,6 +281,14 @@ static sley_status network_put_stripes(struct sley_transport *base, struct sley_
                      SLEY_MESSAGE_PUT_STRIPES);
 }
 
+static sley_status network_offload(struct sley_transport *base, struct sley_offload *offload)
+{
+    offload->reduction.group = ((struct sley_network *)base)->owner.job;
+    offload->transport = base;
+    offload->ended = sley_network_land_offload;
+    return sley_node_offload(offload);
+}
+
 static sley_status network_fence(struct sley_transport *base)
 {
     (void)base;
@@ -438,6 +446,9 @@ sley_status sley_network_open(struct sley_transport **transport, struct sley_nod
         .get_stripes = network_get_stripes,
         .signal = network_signal,
         .post = network_post,
+        .offer = sley_node_offer(),
+        .offload = network_offload,
+        .recall = sley_node_recall,
         .fence = network_fence,
         .flush = network_flush,
         .settle = network_settle,

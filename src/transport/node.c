@@ -143,6 +143,44 @@ static void on_broken(void *owner, const char *reason)
     sley_node_hurry();
 }
 
+static void on_reduced(void *owner, const char *failure)
+{
+    struct sley_offload *offload = owner;
+    offload->ended(offload, failure);
+    offload->ended = NULL;
+}
+
+struct sley_offer sley_node_offer(void)
+{
+    const sley_net_plugin *plugin = node.plugin;
+    if (plugin->size < offsetof(sley_net_plugin, abandon) + sizeof plugin->abandon ||
+        !plugin->reduce || !plugin->abandon || node.facts.max_reduction < SLEY_LINE)
+        return (struct sley_offer){0};
+    size_t bytes = node.facts.max_reduction < INT32_MAX ? node.facts.max_reduction : INT32_MAX;
+    return (struct sley_offer){(int64_t)bytes, node.facts.reduction_dtypes,
+                               node.facts.reduction_ops};
+}
+
+sley_status sley_node_offload(struct sley_offload *offload)
+{
+    sley_node_lock();
+    sley_status st = node.net ? node.plugin->reduce(node.net, &offload->reduction, offload)
+                              : sley_fail(SLEY_EABORTED, "this process is exiting");
+    sley_node_unlock();
+    /* The plug-in was armed before it had this to do. */
+    if (!atomic_load(&node.napping))
+        wake_thread();
+    return st;
+}
+
+void sley_node_recall(struct sley_offload *offload)
+{
+    sley_node_lock();
+    if (offload->ended && node.net)
+        node.plugin->abandon(node.net, offload);
+    sley_node_unlock();
+}
+
 static void disconnect(struct sley_node_link *link)
 {
     sley_net_link *wire = link->wire;
@@ -386,7 +424,8 @@ static sley_status open_node(const struct sley_interface *interface)
                                 .received = on_received,
                                 .sent = on_sent,
                                 .broken = on_broken,
-                                .fail = sley_fail};
+                                .fail = sley_fail,
+                                .reduced = on_reduced};
     node.facts = (sley_net_facts){.size = sizeof node.facts};
     sley_net *net = NULL;
     st = node.plugin->open(&net, &node.facts, &node.host);

@@ -8,6 +8,7 @@
 
 #include "base/wait.h"
 #include "transport/interface.h"
+#include "transport/transport.h"
 
 #include <sley/net.h>
 
@@ -66,6 +67,11 @@ void sley_node_unlock(void);
 
 const char *sley_node_plugin_name(void);
 size_t sley_node_max_payload(void);
+
+/* As in struct sley_transport. These take the lock themselves, and `ended` is called under it. */
+struct sley_offer sley_node_offer(void);
+sley_status sley_node_offload(struct sley_offload *offload);
+void sley_node_recall(struct sley_offload *offload);
 
 /* The link lasts as long as the node. Null means SLEY_ENOMEM. */
 struct sley_node_link *sley_link_to(const struct sley_node_address *address);

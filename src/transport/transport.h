@@ -4,7 +4,8 @@
 
 #include "base/text.h"
 
-#include <sley/tensor.h>
+#include <sley/net.h>
+#include <stdatomic.h>
 
 /* In the order of SLEY_TRANSPORT's choices. */
 enum sley_transport_kind {
@@ -51,6 +52,23 @@ struct sley_stripes {
     struct sley_stripe list[SLEY_MAX_STRIPES];
 };
 
+/* The reductions that the network itself can do, as in sley_net_facts. Zero offers none. */
+struct sley_offer {
+    int64_t bytes;
+    uint64_t dtypes, ops;
+};
+
+/* Such a reduction. When it has ended well, `*word` becomes `value` and this rank is woken;
+ * otherwise the communicator fails. The caller fills in the first three members, but for the
+ * reduction's group. */
+struct sley_offload {
+    sley_net_reduction reduction;
+    _Atomic uint64_t *word;
+    uint64_t value;
+    struct sley_transport *transport;
+    void (*ended)(struct sley_offload *offload, const char *failure); /* null once it has */
+};
+
 struct sley_transport {
     const char *name;
     /* `src` is free on return. Puts land at any later time, in any order. */
@@ -76,6 +94,11 @@ struct sley_transport {
     /* A put and a signal in one message. If it is lent, this does not wait for the network. A flush
      * need not cover a post to staging. */
     sley_status (*post)(struct sley_transport *self, const struct sley_post *post);
+    /* Begin a reduction that is on offer; and make sure that it is over, whether or not it ended.
+     */
+    struct sley_offer offer;
+    sley_status (*offload)(struct sley_transport *self, struct sley_offload *offload);
+    void (*recall)(struct sley_offload *offload);
     /* At each peer, everything sent so far lands before everything sent later. */
     sley_status (*fence)(struct sley_transport *self);
     /* Return once everything sent so far has landed. If `only` is not null, just those peers count,

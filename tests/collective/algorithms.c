@@ -115,8 +115,7 @@ static void mix_algorithms(sley_comm *comm, void *arg)
     for (uint64_t round = 0; round < 150; round++) {
         size_t count = random_between(&shared, 0, 1 << random_between(&shared, 1, 12));
         struct sum sum = {random_between(&shared, SLEY_F32, SLEY_F64), count, round, false};
-        sley_choice choice = {.algorithm =
-                                  random_between(&shared, 0, SLEY_ALGORITHM_HOST_TWO_SHOT)};
+        sley_choice choice = {.algorithm = random_between(&shared, 0, SLEY_ALGORITHM_IN_NETWORK)};
         choice.protocol = random_between(&shared, 0, SLEY_PROTOCOL_STREAMING);
         choice.chunk_bytes = random_between(&shared, (int64_t)count / 2, 4 * (int64_t)count);
         force(comm, choice, &sum);

@@ -1,1 +1,1 @@
-sley_objects(sley_across across.c direct.c doubling.c owners.c)
+sley_objects(sley_across across.c direct.c doubling.c offload.c owners.c)

@@ -22,9 +22,13 @@ sley_across_fn sley_across_owners;
 /* Alltoall, gather and scatter: each block goes straight to its rank. */
 sley_across_fn sley_across_direct;
 
+/* An allreduce that is not empty, by the network, which offers it in chunks of this length. */
+sley_across_fn sley_across_offload;
+
 /* The most that a round of each can move, when partial results are `widening` times as long. */
 int64_t sley_doubling_room(int ranks, int widening);
 int64_t sley_owners_room(int ranks, int widening);
+int64_t sley_offload_room(int ranks, int widening);
 
 static inline int sley_widening(sley_op op, sley_dtype dtype)
 {

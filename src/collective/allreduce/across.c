@@ -29,6 +29,9 @@ static const struct sley_across_method doubling = {sley_across_doubling, sley_do
                                                    sley_time_to_double};
 static const struct sley_across_method two_shot = {sley_across_owners, sley_owners_room,
                                                    two_shot_time};
+static const struct sley_across_method offload = {sley_across_offload, sley_offload_room,
+                                                  sley_time_to_offload};
 
 const struct sley_method sley_host_doubling = {.across = &doubling};
 const struct sley_method sley_host_two_shot = {.across = &two_shot};
+const struct sley_method sley_in_network = {.widens = true, .reorders = true, .across = &offload};

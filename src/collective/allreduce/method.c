@@ -17,6 +17,7 @@ const struct sley_method *sley_method_of(int64_t algorithm)
         [SLEY_ALGORITHM_ATOMIC_ADD] = &sley_atomic_adds,
         [SLEY_ALGORITHM_HOST_DOUBLING] = &sley_host_doubling,
         [SLEY_ALGORITHM_HOST_TWO_SHOT] = &sley_host_two_shot,
+        [SLEY_ALGORITHM_IN_NETWORK] = &sley_in_network,
     };
     return (uint64_t)algorithm < SLEY_COUNT(methods) ? methods[algorithm] : NULL;
 }

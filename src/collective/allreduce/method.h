@@ -47,7 +47,7 @@ struct sley_method {
 
 extern const struct sley_method sley_flag_in_line, sley_one_shot, sley_two_shot_put,
     sley_two_shot_get, sley_two_shot_broadcast, sley_ring, sley_tree, sley_reduce_broadcast,
-    sley_atomic_adds, sley_host_doubling, sley_host_two_shot;
+    sley_atomic_adds, sley_host_doubling, sley_host_two_shot, sley_in_network;
 
 /* Null for SLEY_ALGORITHM_AUTO, and past the last. */
 const struct sley_method *sley_method_of(int64_t algorithm);

@@ -43,7 +43,7 @@ static sley_status check_range(const char *name, int64_t value, int64_t high)
 
 sley_status sley_choice_check(const sley_choice *choice)
 {
-    bool bad = check_range("algorithm", choice->algorithm, SLEY_ALGORITHM_HOST_TWO_SHOT) ||
+    bool bad = check_range("algorithm", choice->algorithm, SLEY_ALGORITHM_IN_NETWORK) ||
                check_range("protocol", choice->protocol, SLEY_PROTOCOL_STREAMING) ||
                check_range("chunk_bytes", choice->chunk_bytes, SLEY_MAX_CHUNK_BYTES) ||
                check_range("channels", choice->channels, SLEY_MAX_THREADS) ||
@@ -74,9 +74,19 @@ sley_status sley_query_check(const sley_query *query)
     return check_range("count", query->count, SLEY_MAX_EXTENT / size);
 }
 
-bool sley_algorithm_serves(int64_t algorithm, const sley_query *query)
+static bool is_offered(const struct sley_offer *offer, const sley_query *query)
+{
+    sley_dtype dtype = (sley_dtype)query->dtype;
+    return query->count > 0 && sley_reduction_splits(dtype, (sley_op)query->op) &&
+           (offer->dtypes >> sley_partial_dtype(dtype) & offer->ops >> query->op & 1);
+}
+
+bool sley_algorithm_serves(const struct sley_model *model, int64_t algorithm,
+                           const sley_query *query)
 {
     const struct sley_method *method = sley_method_of(algorithm);
+    if (method == &sley_in_network)
+        return is_offered(&model->offer, query);
     if (method->across)
         return query->hosts > 1;
     /* An empty call has no chunks, and must still hear from every rank. */
@@ -91,8 +101,10 @@ bool sley_algorithm_serves(int64_t algorithm, const sley_query *query)
 static bool is_allowed(const struct sley_judge *judge, int64_t algorithm, const sley_query *query)
 {
     const struct sley_method *method = sley_method_of(algorithm);
-    return sley_algorithm_serves(algorithm, query) && (method->across || query->hosts == 1) &&
-           !(judge->tuning->deterministic && method->reorders);
+    bool exact = method == &sley_in_network && !sley_dtype_is_real((sley_dtype)query->dtype);
+    return sley_algorithm_serves(&judge->model, algorithm, query) &&
+           (method->across || query->hosts == 1) &&
+           !(judge->tuning->deterministic && method->reorders && !exact);
 }
 
 static int64_t fastest(const struct sley_judge *judge, const sley_choice *wish,
@@ -136,7 +148,7 @@ static void complete(const struct sley_judge *judge, struct sley_decision *decis
                      const sley_query *query)
 {
     sley_choice *choice = &decision->choice;
-    if (choice->algorithm && !sley_algorithm_serves(choice->algorithm, query)) {
+    if (choice->algorithm && !sley_algorithm_serves(&judge->model, choice->algorithm, query)) {
         decision->passed_over = choice->algorithm;
         choice->algorithm = SLEY_ALGORITHM_AUTO;
     }

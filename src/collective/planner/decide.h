@@ -36,7 +36,8 @@ struct sley_decision {
 sley_status sley_decide(const struct sley_judge *judge, struct sley_decision *decision,
                         const sley_query *query, const sley_choice *forced);
 
-bool sley_algorithm_serves(int64_t algorithm, const sley_query *query);
+bool sley_algorithm_serves(const struct sley_model *model, int64_t algorithm,
+                           const sley_query *query);
 
 /* Refuse a member that is out of range. */
 sley_status sley_choice_check(const sley_choice *choice);

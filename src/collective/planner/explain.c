@@ -125,7 +125,7 @@ static void say_times(struct page page, const struct sley_judge *judge, const sl
         if (!sley_method_of(algorithm)->across != (query->hosts == 1))
             continue;
         SAY("  %-20s", sley_algorithm_name((sley_algorithm)algorithm));
-        if (!sley_algorithm_serves(algorithm, query)) {
+        if (!sley_algorithm_serves(&judge->model, algorithm, query)) {
             SAY("%12s  cannot serve this call\n", "-");
             continue;
         }

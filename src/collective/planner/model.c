@@ -73,6 +73,8 @@ static void complete_across(const struct sley_model *model, sley_choice *choice,
     const struct sley_across_method *method = sley_method_of(choice->algorithm)->across;
     int64_t wanted =
         choice->chunk_bytes ? choice->chunk_bytes : sley_network_chunk(&model->network);
+    if (choice->algorithm == SLEY_ALGORITHM_IN_NETWORK)
+        wanted = sley_min(wanted, model->offer.bytes / widening_of(query));
     choice->protocol = SLEY_PROTOCOL_CACHED;
     choice->channels = 1;
     choice->chunk_bytes = sley_min(wanted, method->room(model->ranks, widening_of(query)));

@@ -92,6 +92,13 @@ double sley_time_to_spread(const struct sley_network *network, const struct sley
     return phase_time(network, traffic, 1);
 }
 
+double sley_time_to_offload(const struct sley_network *network, const struct sley_traffic *traffic)
+{
+    return rounds_of(traffic) * network->latency +
+           traffic->bytes *
+               (traffic->widening * network->byte + (ranks_a_host(network) + 1) * network->local);
+}
+
 double sley_time_to_gather(const struct sley_network *network, double bytes, bool from_one)
 {
     double steps = sley_tree_depth(network->hosts);

@@ -33,6 +33,9 @@ double sley_time_to_double(const struct sley_network *network, const struct sley
 double sley_time_to_fold(const struct sley_network *network, const struct sley_traffic *traffic);
 double sley_time_to_spread(const struct sley_network *network, const struct sley_traffic *traffic);
 
+/* An allreduce by the network itself. */
+double sley_time_to_offload(const struct sley_network *network, const struct sley_traffic *traffic);
+
 /* Giving every rank `bytes`, which come from one rank or evenly from all, in logarithmic steps. */
 double sley_time_to_gather(const struct sley_network *network, double bytes, bool from_one);
 

@@ -38,6 +38,7 @@ static struct sley_model model_of(const sley_comm *comm)
         struct sley_subtrees subtrees;
         sley_subtrees_find(&subtrees, comm->hosts);
         model.network = sley_network_of(comm->hosts, &subtrees, &comm->control->tuning.profile);
+        model.offer = comm->transport->offer;
         return model;
     }
     cpu_set_t cpus = sley_comm_all_cpus(comm);
