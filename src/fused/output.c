@@ -114,6 +114,17 @@ void sley_output_reduce(const struct sley_problem *problem, const struct sley_ba
     }
 }
 
+bool sley_output_keeps(const struct sley_problem *problem, const struct sley_batch *batch,
+                       struct sley_range range)
+{
+    struct walk walk = walk_start(problem, batch, range);
+    for (struct stretch stretch; walk_next(&walk, &stretch);) {
+        if (stretch.y)
+            return true;
+    }
+    return false;
+}
+
 void sley_output_copy(const struct sley_problem *problem, const struct sley_batch *batch,
                       struct sley_range range, const void *results)
 {

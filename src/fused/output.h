@@ -13,6 +13,10 @@ void sley_output_reduce(const struct sley_problem *problem, const struct sley_ba
                         struct sley_range range, void *results, const struct sley_term *terms,
                         int count);
 
+/* Whether y holds any of the range. */
+bool sley_output_keeps(const struct sley_problem *problem, const struct sley_batch *batch,
+                       struct sley_range range);
+
 /* Copy another rank's results into y. */
 void sley_output_copy(const struct sley_problem *problem, const struct sley_batch *batch,
                       struct sley_range range, const void *results);

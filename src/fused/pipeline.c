@@ -195,21 +195,27 @@ static sley_status reduce(const struct worker *worker, const struct parcel *parc
     return leave(pipeline, &parcel->results, (piece.end - piece.begin) * size);
 }
 
-static sley_status gather(const struct worker *worker, const struct parcel *parcel)
+/* After its `last` batch a reduce-scatter fills no more slots, so it need not await an owner that
+ * has none of its rows, unless that owner's post must find it still there. */
+static sley_status gather(const struct worker *worker, const struct parcel *parcel, bool last)
 {
     const struct pipeline *pipeline = worker->pipeline;
     const sley_comm *comm = pipeline->call->comm;
     int64_t size = (int64_t)sley_dtype_size(pipeline->problem->y.views->dtype);
+    bool may_skip =
+        last && !comm->transport && pipeline->problem->plan->collective == SLEY_GMM_REDUCE_SCATTER;
     int64_t since_ns = 0;
     /* This rank's own post comes last: it tells that its other threads are done with the slot. */
     for (int i = 1; i <= comm->size; i++) {
         int owner = (comm->rank + i) % comm->size;
+        struct sley_range piece = piece_of(parcel, owner);
+        if (may_skip && !sley_output_keeps(pipeline->problem, &parcel->batch, piece))
+            continue;
         const void *results = NULL;
         sley_status st = sley_exchange_await_published(
             pipeline->exchange, pipeline->call, &parcel->results, owner, &results, &since_ns);
         if (st != SLEY_OK)
             return st;
-        struct sley_range piece = piece_of(parcel, owner);
         struct sley_range slice = slice_of(worker, piece);
         if (owner != comm->rank)
             sley_output_copy(pipeline->problem, &parcel->batch, slice,
@@ -247,7 +253,7 @@ static sley_status work_with_peers(struct worker *worker, int64_t *batches)
         if (st == SLEY_OK && b >= 1 && b <= *batches)
             st = reduce(worker, &parcels[(b - 1) % STAGES]);
         if (st == SLEY_OK && b >= 2)
-            st = gather(worker, &parcels[(b - 2) % STAGES]);
+            st = gather(worker, &parcels[(b - 2) % STAGES], b == *batches + 1);
     }
     return st;
 }

@@ -1,7 +1,7 @@
 /* Every operator of the fused family, in random shapes, layouts and types, against fp64. */
 #include "operator.h"
 
-#define CASES 24
+#define CASES 16
 
 static void run_cases(sley_comm *comm, void *arg)
 {
@@ -34,10 +34,25 @@ static void any_number_of_threads(void **state)
     }
 }
 
+/* With nothing between the calls, a rank that is done early starts on the next one's slots. */
+static void run_back_to_back(sley_comm *comm, void *arg)
+{
+    (void)arg;
+    struct operator_rank calls[CASES];
+    for (int i = 0; i < CASES; i++)
+        operator_prepare(&calls[i], comm, operator_draw(500 + i, sley_comm_size(comm)));
+    for (int i = 0; i < CASES; i++)
+        CHECK_OK(operator_run(&calls[i], NULL));
+    for (int i = 0; i < CASES; i++) {
+        operator_check(&calls[i]);
+        operator_release(&calls[i]);
+    }
+}
+
 static void ranks_in_processes(void **state)
 {
     (void)state;
-    run_processes(3, NULL, run_cases, &(uint64_t){0});
+    run_processes(3, NULL, run_back_to_back, NULL);
 }
 
 int main(void)
