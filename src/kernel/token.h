@@ -15,10 +15,15 @@ struct sley_weighted_sum {
     const char *const *src;
     const float *weights;
     size_t count;
+    /* Null, or whether to spoil each source with a store to every line once it has been read. That
+     * makes staging cheap for another core to fill again; see collective/claim.h. */
+    const bool *claim;
 };
 
 struct sley_token_kernels {
     void (*weighted_sum)(const struct sley_weighted_sum *sum);
+    /* memcpy(), for lines that another core holds: it asks for them well ahead. */
+    void (*hand_over)(void *dst, const void *src, size_t bytes);
     /* The largest magnitude of fp16, bf16 or fp32 elements over 127; NaN if it is not finite. */
     float (*int8_scale)(const void *src, sley_dtype dtype, size_t count);
     /* Each element over `scale`, rounded to nearest even; 0 unless the scale is positive. */

@@ -10,7 +10,8 @@
 
 #define SUMS 8 /* vectors that stay in registers while the sources pass */
 #define UNROLL_SUMS _Pragma("GCC unroll 8")
-#define AHEAD_BYTES 512 /* the CPU's own prefetcher loses track of so many short streams */
+#define HAND_OVER_AHEAD_BYTES 1024
+#define AHEAD_BYTES 384 /* the CPU's own prefetcher loses track of so many short streams */
 #define INT8_PEAK 127.0F
 
 typedef VECTOR(int32_t) ints;
@@ -31,11 +32,17 @@ INLINE floats empty_sum(int sources)
     return (floats)((vec){0} + (sources > 0 ? UINT32_C(0x80000000) : 0));
 }
 
-INLINE void fetch_ahead(const char *address, size_t bytes)
+/* Source `s` has just been read for `bytes` from `from`. */
+INLINE void pass_source(const struct sley_weighted_sum *sum, int s, const char *from, size_t bytes)
 {
     UNROLL_SUMS
     for (size_t line = 0; line < bytes; line += SLEY_LINE)
-        __builtin_prefetch(address + AHEAD_BYTES + line);
+        __builtin_prefetch(from + AHEAD_BYTES + line);
+    if (!sum->claim || !sum->claim[s])
+        return;
+    UNROLL_SUMS
+    for (size_t line = 0; line < bytes; line += SLEY_LINE)
+        ((char *)from)[line] = 0;
 }
 
 /* Sum from element `i` on, `vectors` at a time, while whole steps remain. Returns where it stopped.
@@ -50,11 +57,12 @@ INLINE size_t weigh(struct sley_weighted_sum sum, size_t i, int vectors, struct 
             sums[j] = empty_sum(sum.sources);
         for (int s = 0; s < sum.sources; s++) {
             const char *from = sum.src[s] + i * size_of(form.from);
-            fetch_ahead(from, step * size_of(form.from));
             UNROLL_SUMS
             for (int j = 0; j < vectors; j++)
                 sums[j] +=
                     sum.weights[s] * load_floats(from + j * FLOAT_LANES * size_of(form.from), form);
+            if (vectors == SUMS)
+                pass_source(&sum, s, from, step * size_of(form.from));
         }
         UNROLL_SUMS
         for (int j = 0; j < vectors; j++)
@@ -96,7 +104,6 @@ INLINE size_t weigh_bf16_pairs(struct sley_weighted_sum sum)
             sums[j] = (vec)empty_sum(sum.sources);
         for (int s = 0; s < sum.sources; s++) {
             const char *from = sum.src[s] + at;
-            fetch_ahead(from, step);
             UNROLL_SUMS
             for (size_t j = 0; j < SUMS; j += 2) {
                 vec pairs;
@@ -105,6 +112,7 @@ INLINE size_t weigh_bf16_pairs(struct sley_weighted_sum sum)
                 sums[j + 1] =
                     add_f32(sums[j + 1], (vec)(sum.weights[s] * (floats)(pairs & 0xffff0000)));
             }
+            pass_source(&sum, s, from, step);
         }
         store_bf16_pairs((char *)sum.dst + at, sums);
         store_bf16_pairs((char *)sum.dst + at + step / 2, sums + 4);
@@ -141,6 +149,27 @@ static void weighted_sum(const struct sley_weighted_sum *sum)
         weigh_from(sum, SLEY_F32);
     else
         weigh_from(sum, SLEY_I8);
+}
+
+static void hand_over(void *dst, const void *src, size_t bytes)
+{
+    char *to = dst;
+    const char *from = src;
+    size_t copied = 0;
+    for (size_t asked = 0; asked < bytes; asked += SLEY_LINE) {
+        __builtin_prefetch(from + asked);
+        __builtin_prefetch(to + asked, 1);
+        if (asked < HAND_OVER_AHEAD_BYTES)
+            continue;
+        UNROLL_4
+        for (size_t i = 0; i < SLEY_LINE; i += VECTOR_BYTES) {
+            vec v;
+            memcpy(&v, from + copied + i, sizeof v);
+            memcpy(to + copied + i, &v, sizeof v);
+        }
+        copied += SLEY_LINE;
+    }
+    memcpy(to + copied, from + copied, bytes - copied);
 }
 
 /* As integers, magnitudes keep their order, and NaNs are the largest. */

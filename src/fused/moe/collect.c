@@ -26,15 +26,24 @@ static const char *row_at(const struct combine *self, int64_t row)
     return sley_operand_at(&self->args->rows, self->row_size, row, self->piece.column);
 }
 
-/* Put every `step`th of the round's rows for `rank`, from arrival `i` on. */
-static sley_status put_rows(const struct combine *self, int rank, int64_t i, int step)
+static int64_t place_of(const struct combine *self, int64_t arrival)
 {
     const struct sley_moe_arrival *arrivals = self->route->arrivals.data;
-    const int32_t *row_of = self->route->row_of.data;
+    return offset_of(self, arrivals[arrival].token, arrivals[arrival].leg);
+}
+
+static const char *result_of(const struct combine *self, int64_t arrival)
+{
+    return row_at(self, ((const int32_t *)self->route->row_of.data)[arrival]);
+}
+
+static sley_status send_rows(const struct combine *self, int rank)
+{
+    const struct sley_moe_peer *peer = &self->route->peers[rank];
     sley_status st = SLEY_OK;
-    for (; st == SLEY_OK && i < self->route->peers[rank].end; i += step)
-        st = sley_round_put(self->round, rank, offset_of(self, arrivals[i].token, arrivals[i].leg),
-                            row_at(self, row_of[i]), self->piece.columns * self->row_size);
+    for (int64_t i = peer->begin; st == SLEY_OK && i < peer->end; i++)
+        st = sley_round_put(self->round, rank, place_of(self, i), result_of(self, i),
+                            self->piece.columns * self->row_size);
     return st;
 }
 
@@ -45,8 +54,11 @@ static void put_within_host(void *arg, int thread, int threads)
     int host = hosts->host_of[self->comm->rank];
     for (int local = 0; local < sley_host_size(hosts, host); local++) {
         int rank = sley_host_rank(hosts, host, local);
-        if (rank != self->comm->rank)
-            put_rows(self, rank, sley_moe_first_share(self->route, rank, thread, threads), threads);
+        char *slot = sley_round_slot(self->round, rank);
+        for (int64_t i = sley_moe_first_share(self->route, rank, thread, threads);
+             rank != self->comm->rank && i < self->route->peers[rank].end; i += threads)
+            self->comm->family->token->hand_over(slot + place_of(self, i), result_of(self, i),
+                                                 self->piece.columns * self->row_size);
     }
 }
 
@@ -64,7 +76,7 @@ static sley_status return_rows(void *arg, const struct sley_round *round)
     for (int i = 1; round->rounds->hosts.count > 1 && st == SLEY_OK && i < comm->size; i++) {
         int rank = (comm->rank + i) % comm->size;
         if (!sley_region_is_direct(&round->rounds->region, rank))
-            st = put_rows(self, rank, route->peers[rank].begin, 1);
+            st = send_rows(self, rank);
     }
     sley_moe_share(route->moe, rows * self->piece.columns * self->row_size, put_within_host, self);
     return st;
@@ -88,18 +100,20 @@ static void sum_token(const struct combine *self, int64_t token)
     const struct sley_moe_leg *legs = sley_moe_legs_of(self->route, token);
     const char *rows[SLEY_MAX_ROWS_A_TOKEN];
     float weights[SLEY_MAX_ROWS_A_TOKEN];
+    bool staged[SLEY_MAX_ROWS_A_TOKEN];
     int count = 0;
     for (int leg = 0; leg < self->route->legs_a_token; leg++) {
         if (legs[leg].rank < 0)
             continue;
-        rows[count] = legs[leg].rank == self->comm->rank ? row_at(self, legs[leg].row)
-                                                         : slot + offset_of(self, token, leg);
+        staged[count] = legs[leg].rank != self->comm->rank;
+        rows[count] =
+            staged[count] ? slot + offset_of(self, token, leg) : row_at(self, legs[leg].row);
         weights[count++] = weight_of(self, token, leg);
     }
     char *y = sley_operand_at(&args->y, self->y_size, token, 0);
-    self->comm->family->token->weighted_sum(
-        &(struct sley_weighted_sum){y + piece->column * self->y_size, args->y.dtype,
-                                    args->rows.dtype, count, rows, weights, piece->columns});
+    self->comm->family->token->weighted_sum(&(struct sley_weighted_sum){
+        y + piece->column * self->y_size, args->y.dtype, args->rows.dtype, count, rows, weights,
+        piece->columns, staged});
     if (args->has_norm && piece->column + piece->columns == self->cut.width)
         sley_epilogue_row(&args->norm, self->comm->family, &args->y, token, y);
 }

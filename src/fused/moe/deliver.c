@@ -1,5 +1,6 @@
 #include "fused/moe/deliver.h"
 
+#include "collective/claim.h"
 #include "fused/moe/cut.h"
 #include "fused/moe/operands.h"
 #include "kernel/bypass.h"
@@ -86,7 +87,8 @@ static void pin_tokens(void *arg, int thread, int threads)
         if (self->args->quantize)
             pin_quantized(self, place, token);
         else
-            memcpy(place, x_at(self, token, piece->column), piece->columns * self->x_size);
+            self->comm->family->token->hand_over(place, x_at(self, token, piece->column),
+                                                 piece->columns * self->x_size);
     }
 }
 
@@ -159,8 +161,8 @@ static void take_row(const struct dispatch *self, int64_t row, const char *from)
     if (args->quantize && args->rows.dtype != SLEY_I8) {
         float scale;
         memcpy(&scale, from + columns, sizeof scale);
-        self->comm->family->token->weighted_sum(
-            &(struct sley_weighted_sum){to, args->rows.dtype, SLEY_I8, 1, &from, &scale, columns});
+        self->comm->family->token->weighted_sum(&(struct sley_weighted_sum){
+            to, args->rows.dtype, SLEY_I8, 1, &from, &scale, .count = columns});
         return;
     }
     if (args->quantize)
@@ -190,6 +192,21 @@ static void take_rows(void *arg, int thread, int threads)
         sley_bypass_fence();
 }
 
+/* Of two ranks in one host, each is the only reader of the other's board. */
+static void claim_board(const struct dispatch *self)
+{
+    if (self->comm->size != 2 || self->round->rounds->hosts.count > 1 || self->args->quantize)
+        return;
+    const struct sley_moe_arrival *arrivals = self->route->arrivals.data;
+    const struct sley_moe_peer *peer = &self->route->peers[1 - self->comm->rank];
+    const char *board = sley_round_board(self->round, 1 - self->comm->rank);
+    for (int64_t i = peer->begin; i < peer->end; i++) {
+        if (i == peer->begin || arrivals[i].token != arrivals[i - 1].token)
+            sley_claim_lines(board + offset_of(self, arrivals[i].token),
+                             self->piece.columns * self->x_size);
+    }
+}
+
 static sley_status read_boards(void *arg, const struct sley_round *round)
 {
     struct dispatch *self = arg;
@@ -203,6 +220,7 @@ static sley_status read_boards(void *arg, const struct sley_round *round)
     self->piece = sley_moe_piece(self->route, &self->cut, round->index);
     int64_t rows = sley_moe_advance(self->route, &self->piece);
     sley_moe_share(self->route->moe, rows * self->piece.columns * self->row_size, take_rows, self);
+    claim_board(self);
     return SLEY_OK;
 }
 

@@ -38,4 +38,4 @@ const struct sley_reduce_kernels sley_reduce_avx2 = {
 
 const struct sley_epilogue_kernels sley_epilogue_avx2 = {norm_row, swiglu};
 
-const struct sley_token_kernels sley_token_avx2 = {weighted_sum, int8_scale, quantize};
+const struct sley_token_kernels sley_token_avx2 = {weighted_sum, hand_over, int8_scale, quantize};

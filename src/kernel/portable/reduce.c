@@ -56,4 +56,5 @@ const struct sley_reduce_kernels sley_reduce_portable = {
 
 const struct sley_epilogue_kernels sley_epilogue_portable = {norm_row, swiglu};
 
-const struct sley_token_kernels sley_token_portable = {weighted_sum, int8_scale, quantize};
+const struct sley_token_kernels sley_token_portable = {weighted_sum, hand_over, int8_scale,
+                                                       quantize};
