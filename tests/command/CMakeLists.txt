@@ -33,6 +33,7 @@ endfunction()
 
 command_test(collectives test_collectives.py)
 command_test(run test_run.py)
+command_test(moe test_moe.py)
 command_test(gmm test_gmm.py test_files.py test_output.py test_tools.py test_fuzz.py::test_mutations)
 command_test(libfuzzer test_fuzz.py::test_libfuzzer LABELS slow plain)
 command_test(gpt2 test_gpt2.py LABELS slow plain)

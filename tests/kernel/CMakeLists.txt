@@ -12,3 +12,6 @@ sley_test(family family.c)
 foreach(family portable avx2 avx512 avx512bf16)
   sley_test_again(family_${family} family ENV SLEY_KERNEL=${family})
 endforeach()
+
+sley_test(token token.c LIBS sley_internal)
+sley_test(token_emulated token.c LIBS sley_emulated)

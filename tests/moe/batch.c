@@ -49,8 +49,7 @@ int batch_holder(const struct batch *batch, int rank, int expert)
                 copies[count++] = holder;
         }
     }
-    CHECK(count > 0);
-    return copies[own % count];
+    return count > 0 ? copies[own % count] : -1;
 }
 
 struct batch batch_plain(const sley_comm *comm, int tokens, int top_k, int width)

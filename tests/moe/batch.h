@@ -67,7 +67,7 @@ void batch_run(sley_comm *comm, const struct batch *batch);
 
 int batch_id(const struct batch *batch, int rank, int token, int choice);
 
-/* The holder that a token of `rank` goes to for `expert`. */
+/* The holder that a token of `rank` goes to for `expert`, or -1. */
 int batch_holder(const struct batch *batch, int rank, int expert);
 
 #endif
