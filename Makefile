@@ -6,7 +6,7 @@ TEST_JOBS ?= 2
 
 VENV := $(CURDIR)/build/venv
 TORCH_PYTHON := $(CURDIR)/build/torch/bin/python
-CTEST := ctest --output-on-failure --no-tests=error --parallel $(TEST_JOBS)
+CTEST := SLEY_FLIGHT_DIR=off ctest --output-on-failure --no-tests=error --parallel $(TEST_JOBS)
 
 .PHONY: all chaos demo install test test-all lint clean build-test build-asan build-tsan
 .PHONY: wheel torch-env test-wheel test-torch

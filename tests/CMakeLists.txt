@@ -24,7 +24,7 @@ endfunction()
 function(sley_test_again name program)
   cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "ARGS;LABELS;ENV")
   add_test(NAME ${name} COMMAND test_${program} ${arg_ARGS})
-  set_tests_properties(${name} PROPERTIES LABELS "${arg_LABELS}" ENVIRONMENT "${arg_ENV}"
+  set_tests_properties(${name} PROPERTIES LABELS "${arg_LABELS}" ENVIRONMENT "SLEY_FLIGHT_DIR=off;${arg_ENV}"
                                           TIMEOUT 600 SKIP_RETURN_CODE 77)
 endfunction()
 

@@ -30,6 +30,7 @@
 #include <sley/tiles.h>
 #include <sley/transfer.h>
 #include <sley/tuning.h>
+#include <sley/watch.h>
 #include <sley/window.h>
 
 #endif

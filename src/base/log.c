@@ -9,7 +9,7 @@ void sley_log(enum sley_log_level level, const char *format, ...)
 {
     if (sley_setting_number(SLEY_SETTING_LOG) < level)
         return;
-    char line[1024];
+    char line[4096];
     va_list args;
     va_start(args, format);
     vsnprintf(line, sizeof line, format, args);

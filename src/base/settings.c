@@ -78,6 +78,21 @@ static const struct rule rules[SLEY_SETTING_COUNT] = {
                                   INTEGER, .high = INT32_MAX},
     [SLEY_SETTING_LOG] = {"SLEY_LOG", "warn", "Messages on standard error: off, warn or info",
                           CHOICE, .choices = "off|warn|info"},
+    [SLEY_SETTING_WARN_AFTER] =
+        {"SLEY_WARN_AFTER", "30",
+         "Seconds of waiting before a warning, or half the timeout if less; 0 for none",
+         .kind = SECONDS},
+    [SLEY_SETTING_FLIGHT_DIR] =
+        {"SLEY_FLIGHT_DIR", "",
+         "Where a failure leaves its flight record, or off; unset, ~/.local/state/sley",
+         .kind = TEXT},
+    [SLEY_SETTING_STRAGGLERS] =
+        {"SLEY_STRAGGLERS", "off",
+         "Print each rank's lag and wait time when a communicator ends: on or off", CHOICE,
+         .choices = "off|on"},
+    [SLEY_SETTING_TRACE] = {"SLEY_TRACE", "",
+                            "A file for a timeline of all ranks, which Perfetto opens",
+                            .kind = TEXT},
     [SLEY_SETTING_DETERMINISTIC] =
         {"SLEY_DETERMINISTIC", "on",
          "on, or off to let the planner pick algorithms that reorder sums", CHOICE,

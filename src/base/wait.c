@@ -115,7 +115,7 @@ static bool try_yield(int64_t now)
 }
 
 /* Keep the core, or offer it, for as long as the wait's patience allows. */
-static bool stay_awake(const struct sley_wait *wait, int64_t now)
+static bool stay_awake(const struct sley_wait *wait, int64_t now, bool *noted)
 {
     if (sley_local_patience(wait->patience) == SLEY_WAIT_SLEEP)
         return false;
@@ -123,6 +123,11 @@ static bool stay_awake(const struct sley_wait *wait, int64_t now)
     int64_t spin_until = alone ? now + SPIN_NS : now;
     int64_t until = sley_min(deadline_of(wait), now + (alone ? ALONE_YIELD_NS : CROWDED_YIELD_NS));
     for (; now < until; now = sley_now_ns()) {
+        /* A yield may not return for a while. */
+        if (!*noted && (now >= spin_until || now - wait->began_ns >= SLEY_NOTABLE_NS)) {
+            *noted = true;
+            wait->notable(wait->arg, wait->started_ns);
+        }
         if (now >= spin_until && !try_yield(now))
             return false;
         if (now < spin_until ? spin_once(wait) : look(wait))
@@ -151,6 +156,10 @@ static sley_status sleep_until_ready(struct sley_wait *wait, struct sley_bell *b
         /* Its peers were probably suspended with it, so that time does not count against them. */
         if (wait->poll && now - due > SUSPENDED_NS)
             wait->started_ns += now - due;
+        if (st == SLEY_OK && wait->slow) {
+            wait->slow(wait->arg, wait->started_ns);
+            now = sley_now_ns();
+        }
         int64_t left = deadline_of(wait) - now;
         if (st == SLEY_OK && left <= 0)
             st = SLEY_ETIMEDOUT;
@@ -170,8 +179,12 @@ sley_status sley_wait(struct sley_wait *wait)
     int64_t now = sley_now_ns();
     if (wait->started_ns == 0)
         wait->started_ns = now;
-    if (stay_awake(wait, now))
+    wait->began_ns = now;
+    bool noted = !wait->notable;
+    if (stay_awake(wait, now, &noted))
         return SLEY_OK;
+    if (!noted)
+        wait->notable(wait->arg, wait->started_ns);
 
     if (wait->patience & SLEY_WAIT_NETWORK)
         atomic_load(&network)->hand_over();

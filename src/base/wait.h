@@ -36,12 +36,18 @@ struct sley_wait_hooks {
 /* The network calls this before any wait has SLEY_WAIT_NETWORK. */
 void sley_wait_serve_network(const struct sley_wait_hooks *hooks);
 
+#define SLEY_NOTABLE_NS 10000
+
 struct sley_wait {
     /* Whether the wait is over. Its loads must be sequentially consistent (the default). */
     bool (*ready)(void *arg);
     /* Optional; called every few milliseconds once the wait has turned slow, and whenever the
      * bell has rung in vain. A failure ends the wait. Without it, a sleeper never wakes unasked. */
     sley_status (*poll)(void *arg);
+    /* Optional; called after each poll that did not fail. It cannot end the wait. */
+    void (*slow)(void *arg, int64_t started_ns);
+    /* Optional; called once, when this wait has lasted SLEY_NOTABLE_NS or gives up its core. */
+    void (*notable)(void *arg, int64_t started_ns);
     void *arg;
     /* Rung by whoever makes `ready` true. With none, a sleeper looks again at each poll. */
     struct sley_bell *bell;
@@ -50,6 +56,9 @@ struct sley_wait {
     /* Zero at first. Set when the wait first has to wait, and kept, so that several waits through
      * one struct share a deadline. */
     int64_t started_ns;
+    /* Set when this one wait first has to wait; left alone if it ends within a microsecond or so.
+     */
+    int64_t began_ns;
 };
 
 /* Returns SLEY_OK once `ready` holds, the poll's failure, or SLEY_ETIMEDOUT. The caller, who knows

@@ -20,7 +20,7 @@ static inline void sley_words_store(_Atomic uint64_t *words, const void *value, 
     }
 }
 
-static inline void sley_words_load(void *value, _Atomic uint64_t *words, size_t bytes)
+static inline void sley_words_load(void *value, const _Atomic uint64_t *words, size_t bytes)
 {
     for (size_t i = 0; i < bytes / 8; i++) {
         uint64_t word = atomic_load(&words[i]);

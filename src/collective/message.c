@@ -5,6 +5,7 @@
 #include "comm/blame.h"
 #include "comm/buffers.h"
 #include "comm/group.h"
+#include "comm/watch/slow.h"
 
 #include <sley/message.h>
 
@@ -175,6 +176,14 @@ static sley_status look_around(void *arg)
     return st;
 }
 
+static void note_slow(void *arg, int64_t since_ns)
+{
+    const struct run *run = arg;
+    const struct sley_flight *flight = &sley_comm_member(run->comm, run->comm->rank)->flight;
+    sley_watch_slow(run->comm, SLEY_IN_MESSAGE, "a message to or from",
+                    run->recorded ? (int)atomic_load(&flight->awaited) : -1, since_ns);
+}
+
 static void append_message(const sley_comm *comm, const struct sley_message *message)
 {
     struct sley_error *error = sley_error_last();
@@ -251,6 +260,7 @@ static sley_status await_all(struct run *run, int64_t timeout_us)
     sley_comm *comm = run->comm;
     struct sley_wait wait = {.ready = has_moved,
                              .poll = look_around,
+                             .slow = note_slow,
                              .arg = run,
                              .bell = &sley_comm_member(comm, comm->rank)->bell,
                              .patience = comm->patience,

@@ -3,5 +3,6 @@ sley_objects(sley_comm
   ballot.c bind.c buffers.c control.c cpu_shares.c hosts.c life.c
   add.c blame.c call.c flight.c group.c group_run.c meeting.c order.c
   notice.c network/attach.c network/cards.c network/envoy.c network/mirror.c network/news.c
+  watch/dump.c watch/lag.c watch/report.c watch/slow.c
   profile.c team.c tuning.c)
 add_subdirectory(recovery)

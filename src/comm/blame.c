@@ -27,9 +27,9 @@ static int followers(const sley_comm *comm, int rank, uint64_t number)
     struct sley_stamp theirs;
     struct sley_stamp other;
     int count = 0;
-    bool known = sley_flight_read(flight_of(comm, rank), number, &theirs);
+    bool known = sley_flight_stamp(flight_of(comm, rank), number, &theirs);
     for (int r = 0; known && r < comm->size; r++) {
-        count += sley_flight_read(flight_of(comm, r), number, &other) &&
+        count += sley_flight_stamp(flight_of(comm, r), number, &other) &&
                  memcmp(&theirs, &other, sizeof other) == 0;
     }
     return count;
@@ -56,7 +56,7 @@ static sley_status fail_differ(const sley_comm *comm, int peer, uint64_t number)
     struct sley_stamp stamps[2] = {{0}};
     for (int i = 0; i < 2; i++) {
         refused[i] =
-            sley_flight_read(flight_of(comm, pair[i]), number, &stamps[i]) && stamps[i].refused;
+            sley_flight_stamp(flight_of(comm, pair[i]), number, &stamps[i]) && stamps[i].refused;
         support[i] = refused[i] ? -1 : followers(comm, pair[i], number);
     }
     struct sley_error *error = sley_error_last();
@@ -78,8 +78,8 @@ static bool calls_differ(const sley_comm *comm, int peer, uint64_t number)
 {
     struct sley_stamp ours;
     struct sley_stamp theirs;
-    return sley_flight_read(flight_of(comm, comm->rank), number, &ours) &&
-           sley_flight_read(flight_of(comm, peer), number, &theirs) &&
+    return sley_flight_stamp(flight_of(comm, comm->rank), number, &ours) &&
+           sley_flight_stamp(flight_of(comm, peer), number, &theirs) &&
            !(ours.refused && theirs.refused) && memcmp(&ours, &theirs, sizeof ours) != 0;
 }
 
@@ -94,7 +94,7 @@ static uint64_t first_difference(const struct sley_call *call, int peer)
      * only through this rank's own refusals. */
     uint64_t number = call->number;
     struct sley_stamp stamp;
-    while (sley_flight_read(flight_of(call->comm, call->comm->rank), number - 1, &stamp) &&
+    while (sley_flight_stamp(flight_of(call->comm, call->comm->rank), number - 1, &stamp) &&
            stamp.refused)
         number--;
     for (; number <= call->number && number <= entered; number++) {
@@ -215,7 +215,9 @@ struct sley_rankset sley_blame_beyond(sley_comm *comm, const struct sley_rankset
     return ends;
 }
 
-sley_status sley_blame_stall(const struct sley_call *call, int peer)
+/* Fails with `status` unless it finds a death or a mismatch. `how` is "timed out after". */
+static sley_status blame_wait(const struct sley_call *call, int peer, sley_status status,
+                              const char *how, double seconds)
 {
     sley_comm *comm = call->comm;
     sley_news_exchange(comm, SLEY_ANSWER_US);
@@ -237,12 +239,24 @@ sley_status sley_blame_stall(const struct sley_call *call, int peer)
     }
 
     struct sley_error *error = sley_error_last();
-    sley_fail(SLEY_ETIMEDOUT, "operation %" PRIu64 ", ", call->number);
+    sley_fail(status, "operation %" PRIu64 ", ", call->number);
     error->ranks = late;
     say_call(error, comm, comm->rank, call->number);
-    SAY(", timed out after %g s: ", (double)call->timeout_us / 1e6);
+    SAY(", %s %g s: ", how, seconds);
     sley_append_ranks(error->message, sizeof error->message, &late);
     SAY(absent ? " did not arrive" : " stalled");
     sley_append_whereabouts(error->message, sizeof error->message, comm->control, &late);
-    return SLEY_ETIMEDOUT;
+    return status;
+}
+
+sley_status sley_blame_stall(const struct sley_call *call, int peer)
+{
+    return blame_wait(call, peer, SLEY_ETIMEDOUT, "timed out after",
+                      (double)call->timeout_us / 1e6);
+}
+
+sley_status sley_blame_delay(const struct sley_call *call, int peer, int64_t since_ns)
+{
+    int64_t tenths = (sley_now_ns() - since_ns) / 100000000;
+    return blame_wait(call, peer, SLEY_EPENDING, "is still waiting after", (double)tenths / 10);
 }

@@ -14,6 +14,9 @@ sley_status sley_blame_mismatch(const struct sley_call *call, int peer);
 /* The deadline passed while this rank waited for `peer`. */
 sley_status sley_blame_stall(const struct sley_call *call, int peer);
 
+/* The same facts before the deadline, with SLEY_EPENDING. */
+sley_status sley_blame_delay(const struct sley_call *call, int peer, int64_t since_ns);
+
 /* Whether `rank` is itself waiting for another, in a collective or for a message. */
 bool sley_rank_is_waiting(const sley_comm *comm, int rank);
 

@@ -1,6 +1,10 @@
 #include "comm/call.h"
 
+#include "base/log.h"
+#include "base/trace.h"
 #include "comm/blame.h"
+#include "comm/watch/lag.h"
+#include "comm/watch/slow.h"
 
 void sley_call_skip(sley_comm *comm, enum sley_call_kind kind, const char *reason)
 {
@@ -25,7 +29,24 @@ sley_status sley_call_begin(struct sley_call *call, sley_comm *comm, const struc
     call->hash = sley_flight_enter(flight, stamp);
     call->number = atomic_load_explicit(&flight->entered, memory_order_relaxed);
     call->timeout_us = comm->timeout_us;
+    call->kind = stamp->kind;
+    call->caller = pthread_self();
+    call->traced_ns = sley_trace_start();
+    sley_lag_arrive(comm, call->number, stamp->kind == SLEY_CALL_BARRIER);
     return SLEY_OK;
+}
+
+static void trace_call(const struct sley_call *call)
+{
+    const sley_comm *comm = call->comm;
+    struct sley_stamp stamp = {0};
+    sley_flight_stamp(&sley_comm_member(comm, comm->rank)->flight, call->number, &stamp);
+    sley_trace_add(&(struct sley_trace_event){
+        .rank = comm->first_rank,
+        .kind = "operation",
+        .name = sley_call_name(call->kind),
+        .start_ns = call->traced_ns,
+        .details = {{"number", (int64_t)call->number}, {"count", (int64_t)stamp.count}}});
 }
 
 sley_status sley_call_end(const struct sley_call *call, sley_status st)
@@ -33,7 +54,10 @@ sley_status sley_call_end(const struct sley_call *call, sley_status st)
     sley_comm *comm = call->comm;
     if (st == SLEY_OK)
         st = sley_comm_settle(comm);
+    if (call->traced_ns != 0)
+        trace_call(call);
     if (st != SLEY_OK) {
+        sley_trace_flush(); /* a launcher may soon kill the ranks that are left */
         if (sley_control_status(comm->control) == SLEY_OK)
             sley_comm_fail_here(comm);
         sley_comm_settle(comm); /* the caller's buffers may be lent */
@@ -67,6 +91,7 @@ struct awaited {
     uint32_t step;
     uint64_t seen;
     int next_probe;
+    bool told; /* the peer's host, that ranks are waiting */
 };
 
 static bool flag_is_up(void *arg)
@@ -94,6 +119,43 @@ static sley_status look_around(void *arg)
                : sley_control_fail(comm->control, comm->rank);
 }
 
+static void note_waiting(void *arg, int64_t since_ns)
+{
+    const struct sley_call *call = ((struct awaited *)arg)->call;
+    sley_lag_post(call->comm, call->number, since_ns);
+}
+
+static void note_slow(void *arg, int64_t since_ns)
+{
+    struct awaited *awaited = arg;
+    const struct sley_call *call = awaited->call;
+    sley_comm *comm = call->comm;
+    if (!awaited->told && sley_comm_is_remote(comm, awaited->peer))
+        sley_lag_tell(comm, awaited->peer, call->number);
+    awaited->told = true;
+    if (!sley_note_slow(comm, SLEY_IN_COLLECTIVE, awaited->peer, since_ns))
+        return;
+    struct sley_error callers = *sley_error_last();
+    if (sley_blame_delay(call, awaited->peer, since_ns) == SLEY_EPENDING && !flag_is_up(awaited))
+        sley_log(SLEY_LOG_WARN, "%s: %s", comm->control->name, sley_last_error());
+    sley_error_raise(&callers);
+}
+
+static void count_wait(const struct sley_call *call, int peer, int64_t began_ns)
+{
+    const sley_comm *comm = call->comm;
+    if (pthread_equal(call->caller, pthread_self())) {
+        _Atomic int64_t *total =
+            &sley_lag_of(comm, comm->rank, call->kind == SLEY_CALL_BARRIER)->wait_ns;
+        /* Only the rank's one running operation adds to it. */
+        atomic_store_explicit(
+            total, atomic_load_explicit(total, memory_order_relaxed) + sley_now_ns() - began_ns,
+            memory_order_relaxed);
+    }
+    sley_trace_end(comm->first_rank, "wait", "wait", call->traced_ns ? began_ns : 0, "for rank",
+                   peer);
+}
+
 sley_status sley_call_await(const struct sley_call *call, int peer, _Atomic uint64_t *flag,
                             uint32_t step, struct sley_bell *bell, int64_t *since_ns)
 {
@@ -103,6 +165,8 @@ sley_status sley_call_await(const struct sley_call *call, int peer, _Atomic uint
     struct awaited awaited = {call, peer, flag, step, .next_probe = comm->rank};
     struct sley_wait wait = {.ready = flag_is_up,
                              .poll = look_around,
+                             .slow = note_slow,
+                             .notable = note_waiting,
                              .arg = &awaited,
                              .bell = bell,
                              .patience = comm->patience,
@@ -110,6 +174,8 @@ sley_status sley_call_await(const struct sley_call *call, int peer, _Atomic uint
                              .started_ns = *since_ns};
     sley_status st = sley_wait(&wait);
     *since_ns = wait.started_ns;
+    if (wait.began_ns != 0)
+        count_wait(call, peer, wait.began_ns);
     if (st == SLEY_OK && awaited.seen == sley_call_flag(call, step))
         return SLEY_OK;
 

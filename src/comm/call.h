@@ -10,6 +10,9 @@ struct sley_call {
     uint64_t number;
     uint32_t hash; /* of the number and the stamp; every data flag carries it */
     int64_t timeout_us;
+    uint8_t kind;
+    pthread_t caller;  /* whose waits count as the rank's */
+    int64_t traced_ns; /* when it began, or 0 */
 };
 
 /* Publish the stamp. Fails if the communicator has failed, or if the stream has `cancelled` the

@@ -1,9 +1,12 @@
 /* The handle: making it, checking it, and the one teardown. */
 #include "comm/phase.h"
 
+#include "base/trace.h"
 #include "comm/network/attach.h"
 #include "comm/network/news.h"
 #include "comm/resources.h"
+#include "comm/watch/dump.h"
+#include "comm/watch/lag.h"
 
 #define MAX_HANDLES 16384
 
@@ -76,8 +79,9 @@ sley_status sley_comm_create(sley_comm **out, const struct sley_config *config, 
 {
     static _Atomic uint64_t made;
     struct sley_resources *resources = NULL;
-    sley_status st =
-        sley_resources_get(&resources, config->share ? config->parent->resources : NULL);
+    sley_status st = sley_trace_open();
+    if (st == SLEY_OK)
+        st = sley_resources_get(&resources, config->share ? config->parent->resources : NULL);
     if (st != SLEY_OK)
         return st;
     sley_comm *comm = sley_handle_open(&handles);
@@ -88,6 +92,7 @@ sley_status sley_comm_create(sley_comm **out, const struct sley_config *config, 
     comm->serial = atomic_fetch_add(&made, 1) + 1;
     comm->rank = rank;
     comm->size = size;
+    comm->first_rank = config->parent ? config->parent->first_rank : rank;
     comm->timeout_us = config->timeout_us;
     comm->nonblocking = config->nonblocking;
     comm->check_pointers = config->check_pointers;
@@ -140,10 +145,13 @@ static bool all_gone(struct sley_control *control)
 static void leave(sley_comm *comm)
 {
     struct sley_member *self = sley_comm_member(comm, comm->rank);
+    sley_dump_failure(comm->control, comm->rank);
     atomic_store(&self->state, SLEY_MEMBER_LEFT);
     sley_bell_ring(&self->bell);
     if (comm->transport && atomic_load(&comm->control->started))
         sley_news_exchange(comm, SLEY_PARTING_US);
+    if (atomic_load(&comm->control->started))
+        sley_lag_summarize(comm);
     if (comm->transport)
         comm->transport->close(comm->transport);
     sley_keeper_let_go(&comm->resources->keeper, self);
@@ -171,5 +179,6 @@ void sley_comm_free(sley_comm *comm)
     sley_resources_put(comm->resources);
     sley_pool_release(&comm->pool);
     sley_handle_close(&handles, comm);
+    sley_trace_flush();
     sley_error_raise(&callers);
 }

@@ -67,6 +67,7 @@ struct sley_comm {
     /* Fixed once it has started. */
     bool nonblocking, check_pointers;
     int rank, size;
+    int first_rank; /* in its first forebear, by which a trace knows it */
     enum sley_patience patience;
     const struct sley_family *family;
     struct sley_control *control;

@@ -1,5 +1,6 @@
 #include "comm/control.h"
 
+#include "comm/watch/dump.h"
 #include "transport/segment.h"
 
 #include <string.h>
@@ -51,6 +52,7 @@ sley_status sley_control_fail(struct sley_control *control, int rank)
     /* Another thread of this rank may have claimed its record, and be about to commit. */
     sley_wait(
         &(struct sley_wait){.ready = has_failed, .arg = control, .patience = SLEY_WAIT_YIELD});
+    sley_dump_failure(control, rank);
     return sley_control_status(control);
 }
 

@@ -14,6 +14,7 @@
 #include "comm/network/remote.h"
 #include "comm/recovery/ledger.h"
 #include "comm/tuning.h"
+#include "comm/watch/vigil.h"
 #include "transport/job.h"
 
 #include <pthread.h>
@@ -53,6 +54,7 @@ struct sley_place {
 
 struct sley_member {
     struct sley_flight flight;
+    struct sley_vigil vigil;
 
     /* Rung when a signal in this rank's windows changes, and on failure. */
     _Alignas(SLEY_APART) struct sley_bell bell;
@@ -111,6 +113,7 @@ struct sley_control {
     _Alignas(SLEY_APART) _Atomic uint32_t failed_by; /* 1 + the rank whose `error` it is, or 0 */
     _Alignas(SLEY_APART) _Atomic uint64_t verdicts;  /* how many the seats have published */
     _Alignas(SLEY_APART) struct sley_ledger_head ledger;
+    struct sley_host_vigil vigil;
     _Alignas(SLEY_APART) struct sley_tuning tuning;
     struct sley_member members[];
 };

@@ -2,8 +2,10 @@
 
 #include "base/log.h"
 #include "base/settings.h"
+#include "base/trace.h"
 #include "comm/add.h"
 #include "comm/network/attach.h"
+#include "comm/network/news.h"
 #include "comm/resources.h"
 
 #include <inttypes.h>
@@ -123,6 +125,9 @@ void sley_enrol_finish(sley_comm *comm)
     }
     comm->patience = (control->crowded ? SLEY_WAIT_YIELD : SLEY_WAIT_SPIN) |
                      (comm->news ? SLEY_WAIT_NETWORK : 0);
+    /* A trace needs the hosts' clocks compared. The first round pays for the connections. */
+    for (int round = 0; round < 8 && !control->parent_hash && sley_trace_start(); round++)
+        sley_news_exchange(comm, SLEY_ANSWER_US);
     sley_log(SLEY_LOG_INFO, "rank %d of %d in %s: %s kernels, threads %d, %s", comm->rank,
              comm->size, control->name, comm->family->name, control->members[comm->rank].threads,
              control->crowded ? "sharing cores" : "a core for each");

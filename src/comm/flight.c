@@ -43,7 +43,7 @@ void sley_flight_refuse(struct sley_flight *flight, enum sley_call_kind kind, co
     sley_flight_enter(flight, &(struct sley_stamp){.kind = kind, .refused = 1});
 }
 
-bool sley_flight_read(const struct sley_flight *flight, uint64_t number, struct sley_stamp *stamp)
+bool sley_flight_stamp(const struct sley_flight *flight, uint64_t number, struct sley_stamp *stamp)
 {
     const struct sley_flight_entry *entry = &flight->ring[number % SLEY_FLIGHT_DEPTH];
     if (number == 0 || atomic_load(&entry->number) != number)
@@ -108,6 +108,11 @@ static const struct {
     [SLEY_CALL_MOE_DISPATCH] = {"moe_dispatch", 0},
     [SLEY_CALL_MOE_COMBINE] = {"moe_combine", 0},
 };
+
+const char *sley_call_name(enum sley_call_kind kind)
+{
+    return kind < SLEY_COUNT(kinds) && kinds[kind].name ? kinds[kind].name : "operation";
+}
 
 static void describe_elements(char *text, size_t size, const struct sley_stamp *stamp)
 {
@@ -190,7 +195,7 @@ void sley_flight_describe(char *text, size_t size, const struct sley_flight *fli
                           uint64_t number)
 {
     struct sley_stamp stamp;
-    if (!sley_flight_read(flight, number, &stamp) || stamp.kind >= SLEY_COUNT(kinds) ||
+    if (!sley_flight_stamp(flight, number, &stamp) || stamp.kind >= SLEY_COUNT(kinds) ||
         !kinds[stamp.kind].name)
         stamp = (struct sley_stamp){0};
     sley_append(text, size, "%s", kinds[stamp.kind].name);

@@ -84,7 +84,10 @@ uint32_t sley_flight_enter(struct sley_flight *flight, const struct sley_stamp *
 void sley_flight_refuse(struct sley_flight *flight, enum sley_call_kind kind, const char *reason);
 
 /* Read the stamp of operation `number`, if the ring has it. */
-bool sley_flight_read(const struct sley_flight *flight, uint64_t number, struct sley_stamp *stamp);
+bool sley_flight_stamp(const struct sley_flight *flight, uint64_t number, struct sley_stamp *stamp);
+
+/* A static name, such as "allreduce". */
+const char *sley_call_name(enum sley_call_kind kind);
 
 /* Append operation `number` in words: "allreduce(1024 x fp32, sum)". */
 void sley_flight_describe(char *text, size_t size, const struct sley_flight *flight,

@@ -3,6 +3,9 @@
 #include "comm/phase.h"
 
 #include "base/options.h"
+#include "base/trace.h"
+#include "comm/watch/dump.h"
+#include "comm/watch/lag.h"
 
 sley_status sley_comm_fail_aborted(sley_comm *comm)
 {
@@ -92,10 +95,14 @@ __attribute__((destructor)) static void excuse_at_exit(void)
 {
     sley_handles_lock();
     for (sley_comm *comm = NULL; (comm = sley_comm_next(comm));) {
-        if (sley_comm_has_started(comm))
-            atomic_store(&sley_comm_member(comm, comm->rank)->excused, true);
+        if (!sley_comm_has_started(comm))
+            continue;
+        sley_dump_failure(comm->control, comm->rank);
+        atomic_store(&sley_comm_member(comm, comm->rank)->excused, true);
+        sley_lag_summarize(comm);
     }
     sley_handles_unlock();
+    sley_trace_flush();
 }
 
 static sley_status status_of(const sley_comm *comm)

@@ -1,7 +1,10 @@
 #include "comm/meeting.h"
 
+#include "base/trace.h"
 #include "comm/network/mirror.h"
 #include "comm/network/news.h"
+#include "comm/watch/lag.h"
+#include "comm/watch/slow.h"
 
 #include <string.h>
 
@@ -47,7 +50,7 @@ static struct sley_seat *seat_of(const struct meeting *meeting, int rank)
     return &sley_comm_member(meeting->comm, rank)->seat;
 }
 
-void sley_seat_read(struct sley_seat_copy *copy, struct sley_seat *seat)
+void sley_seat_read(struct sley_seat_copy *copy, const struct sley_seat *seat)
 {
     copy->mark = atomic_load(&seat->mark);
     copy->since_ns = atomic_load(&seat->since_ns);
@@ -90,13 +93,20 @@ void sley_seat_mirror(const sley_comm *comm, int rank, const struct sley_seat_co
     sley_ring_local_bells(comm);
 }
 
+struct release {
+    uint64_t mark;
+    int64_t lag_ns;
+};
+
 void sley_meeting_hear_release(sley_comm *comm, int from, const void *data, size_t bytes)
 {
     (void)from;
     struct sley_member *self = sley_comm_member(comm, comm->rank);
-    uint64_t mark = 0;
-    if (sley_notice_read(&mark, sizeof mark, data, bytes) &&
-        atomic_compare_exchange_strong(&self->seat.mark, &mark, mark & ~PHASE_MASK))
+    struct release release;
+    if (!sley_notice_read(&release, sizeof release, data, bytes))
+        return;
+    sley_lag_charge(sley_lag_of(comm, comm->rank, true), release.lag_ns);
+    if (atomic_compare_exchange_strong(&self->seat.mark, &release.mark, release.mark & ~PHASE_MASK))
         sley_bell_ring(&self->bell);
 }
 
@@ -140,16 +150,21 @@ static int find_verdict(const struct meeting *meeting, struct sley_verdict *verd
     return -1;
 }
 
+static int64_t first_arrival_ns(const struct meeting *meeting)
+{
+    int64_t earliest = INT64_MAX;
+    for (int r = 0; (r = sley_rankset_next(meeting->list, r)) >= 0; r++)
+        earliest = sley_min(earliest, atomic_load(&seat_of(meeting, r)->since_ns));
+    return earliest;
+}
+
 /* Whether a member's seat is still that of a call which has failed, and which it will leave. */
 static bool any_overtaken(const struct meeting *meeting)
 {
     if (atomic_load(&meeting->comm->control->verdicts) == 0)
         return false;
-    int64_t earliest = INT64_MAX;
-    for (int r = 0; (r = sley_rankset_next(meeting->list, r)) >= 0; r++)
-        earliest = sley_min(earliest, atomic_load(&seat_of(meeting, r)->since_ns));
     struct sley_verdict verdict;
-    return find_verdict(meeting, &verdict, meeting->list, earliest) >= 0;
+    return find_verdict(meeting, &verdict, meeting->list, first_arrival_ns(meeting)) >= 0;
 }
 
 static bool all_arrived(void *arg)
@@ -169,20 +184,32 @@ static bool released(void *arg)
     return atomic_load(&seat_of(meeting, meeting->comm->rank)->mark) != meeting->mark;
 }
 
+static void release_member(const struct meeting *meeting, int rank, int64_t first_ns)
+{
+    sley_comm *comm = meeting->comm;
+    struct sley_seat *seat = seat_of(meeting, rank);
+    struct release release = {atomic_load(&seat->mark), atomic_load(&seat->since_ns) - first_ns};
+    bool remote = meeting->spans && sley_comm_is_remote(comm, rank);
+    if ((release.mark & ~COUNTER_MASK) != (meeting->mark & ~COUNTER_MASK))
+        return;
+    if (!remote)
+        sley_lag_charge(sley_lag_of(comm, rank, true), release.lag_ns);
+    if (atomic_compare_exchange_strong(&seat->mark, &release.mark, release.mark & ~PHASE_MASK) &&
+        remote)
+        sley_notice_send(comm, rank, SLEY_NOTICE_RELEASE, &release, sizeof release);
+    sley_bell_ring(&sley_comm_member(comm, rank)->bell);
+}
+
 static void release_all(const struct meeting *meeting)
 {
     struct sley_seat *own = seat_of(meeting, meeting->leader);
+    int64_t first_ns = first_arrival_ns(meeting);
     atomic_store(&own->mark, (meeting->mark & ~PHASE_MASK) | RELEASING);
-    for (int r = meeting->leader; (r = sley_rankset_next(meeting->list, r + 1)) >= 0;) {
-        struct sley_seat *seat = seat_of(meeting, r);
-        uint64_t mark = atomic_load(&seat->mark);
-        if ((mark & ~COUNTER_MASK) == (meeting->mark & ~COUNTER_MASK) &&
-            atomic_compare_exchange_strong(&seat->mark, &mark, mark & ~PHASE_MASK) &&
-            meeting->spans && sley_comm_is_remote(meeting->comm, r))
-            sley_notice_send(meeting->comm, r, SLEY_NOTICE_RELEASE, &mark, sizeof mark);
-        sley_bell_ring(&sley_comm_member(meeting->comm, r)->bell);
-    }
+    for (int r = meeting->leader; (r = sley_rankset_next(meeting->list, r + 1)) >= 0;)
+        release_member(meeting, r, first_ns);
     atomic_store(&own->mark, meeting->mark & ~PHASE_MASK);
+    sley_lag_charge(sley_lag_of(meeting->comm, meeting->leader, true),
+                    meeting->since_ns - first_ns);
 }
 
 static sley_status raise_verdict(const struct meeting *meeting, const struct sley_verdict *verdict,
@@ -357,6 +384,20 @@ static bool has_arrived(const struct meeting *meeting, int rank)
                         atomic_load(&seat_of(meeting, rank)->since_ns)) < 0;
 }
 
+/* The members that hold the meeting up: if all have come, the leader. */
+static struct sley_rankset find_absent(const struct meeting *meeting)
+{
+    struct sley_rankset absent = {0};
+    bool releasing = is_at(meeting, meeting->leader, meeting->mark, RELEASING);
+    for (int r = 0; !releasing && (r = sley_rankset_next(meeting->list, r)) >= 0; r++) {
+        if (!has_arrived(meeting, r))
+            sley_rankset_add(&absent, r);
+    }
+    if (sley_rankset_next(&absent, 0) < 0)
+        sley_rankset_add(&absent, meeting->leader);
+    return absent;
+}
+
 static sley_status time_out(const struct meeting *meeting, int64_t timeout_us)
 {
     if (meeting->spans)
@@ -365,15 +406,18 @@ static sley_status time_out(const struct meeting *meeting, int64_t timeout_us)
     sley_status st = follow_verdict(meeting);
     if (st != SLEY_OK)
         return st;
-    struct sley_verdict verdict = {.status = SLEY_ETIMEDOUT, .timeout_us = timeout_us};
-    bool releasing = is_at(meeting, meeting->leader, meeting->mark, RELEASING);
-    for (int r = 0; !releasing && (r = sley_rankset_next(meeting->list, r)) >= 0; r++) {
-        if (!has_arrived(meeting, r))
-            sley_rankset_add(&verdict.evidence, r);
-    }
-    if (sley_rankset_next(&verdict.evidence, 0) < 0)
-        sley_rankset_add(&verdict.evidence, meeting->leader);
+    struct sley_verdict verdict = {
+        .status = SLEY_ETIMEDOUT, .timeout_us = timeout_us, .evidence = find_absent(meeting)};
     return pass_verdict(meeting, &verdict);
+}
+
+static void note_slow(void *arg, int64_t since_ns)
+{
+    const struct meeting *meeting = arg;
+    if (!sley_note_slow(meeting->comm, SLEY_IN_MEETING, -1, since_ns))
+        return;
+    struct sley_rankset absent = find_absent(meeting);
+    sley_warn_slow(meeting->comm, "a barrier with", &absent, since_ns);
 }
 
 static uint64_t next_counter(struct sley_seat *seat)
@@ -422,13 +466,20 @@ static sley_status meet(sley_comm *comm, const struct sley_rankset *list, int64_
         return st;
     bool leads = comm->rank == meeting.leader;
     take_seat(&meeting);
-    st = sley_wait(&(struct sley_wait){.ready = leads ? all_arrived : released,
-                                       .poll = look_around,
-                                       .arg = &meeting,
-                                       .bell = &sley_comm_member(comm, comm->rank)->bell,
-                                       .patience = comm->patience,
-                                       .timeout_us = timeout_us,
-                                       .started_ns = meeting.since_ns});
+    struct sley_wait wait = {.ready = leads ? all_arrived : released,
+                             .poll = look_around,
+                             .slow = note_slow,
+                             .arg = &meeting,
+                             .bell = &sley_comm_member(comm, comm->rank)->bell,
+                             .patience = comm->patience,
+                             .timeout_us = timeout_us,
+                             .started_ns = meeting.since_ns};
+    st = sley_wait(&wait);
+    if (wait.began_ns != 0)
+        atomic_fetch_add(&sley_lag_of(comm, comm->rank, true)->wait_ns,
+                         sley_now_ns() - wait.began_ns);
+    sley_trace_end(comm->first_rank, "operation", "barrier_among",
+                   sley_trace_start() ? meeting.since_ns : 0, NULL, 0);
     if (st == SLEY_OK) {
         if (leads)
             release_all(&meeting);

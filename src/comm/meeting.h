@@ -45,7 +45,7 @@ struct sley_seat_copy {
     struct sley_verdict verdict;
 };
 
-void sley_seat_read(struct sley_seat_copy *copy, struct sley_seat *seat);
+void sley_seat_read(struct sley_seat_copy *copy, const struct sley_seat *seat);
 
 /* Write the mirror of a remote rank's seat. The times are by this host's clock. */
 void sley_seat_mirror(const sley_comm *comm, int rank, const struct sley_seat_copy *copy);

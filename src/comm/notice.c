@@ -2,6 +2,7 @@
 
 #include "comm/network/mirror.h"
 #include "comm/network/news.h"
+#include "comm/watch/lag.h"
 #include "transport/network.h"
 
 #include <string.h>
@@ -14,6 +15,7 @@ static sley_notice_fn *const handlers[SLEY_NOTICE_COUNT] = {
     [SLEY_NOTICE_LAST_LEDGER] = sley_ledger_hear,
     [SLEY_NOTICE_BALLOT] = sley_ballot_hear,
     [SLEY_NOTICE_RELEASE] = sley_meeting_hear_release,
+    [SLEY_NOTICE_WAITING] = sley_lag_hear,
 };
 
 void sley_notice_send(sley_comm *comm, int peer, enum sley_notice_kind kind, const void *data,

@@ -27,6 +27,9 @@ sley_status sley_comm_fail_aborted(sley_comm *comm);
 /* Refuse what is not a handle of this process, in whatever phase. */
 sley_status sley_comm_check_handle(const sley_comm *comm);
 
+/* Refuse that, and a handle whose start-up has not ended well. */
+sley_status sley_comm_check_started(const sley_comm *comm);
+
 /* Whether `comm`, which may be any pointer, is a handle here or in a forebear of this process. */
 bool sley_comm_exists(const sley_comm *comm);
 

@@ -66,7 +66,7 @@ int sley_comm_parent_rank_of(const sley_comm *comm, int rank)
     return has_rank(comm, rank) ? sley_comm_member(comm, rank)->parent_rank : -1;
 }
 
-static sley_status check_started(const sley_comm *comm)
+sley_status sley_comm_check_started(const sley_comm *comm)
 {
     sley_status st = sley_comm_check_handle(comm);
     if (st == SLEY_OK && !sley_comm_has_started(comm))
@@ -81,7 +81,7 @@ static int64_t operations_of(const sley_comm *comm, int rank)
 
 sley_status sley_comm_get_info(const sley_comm *comm, sley_comm_info *info)
 {
-    sley_status st = check_started(comm);
+    sley_status st = sley_comm_check_started(comm);
     if (st != SLEY_OK)
         return st;
     const struct sley_control *control = comm->control;
@@ -103,7 +103,7 @@ sley_status sley_comm_get_info(const sley_comm *comm, sley_comm_info *info)
 
 sley_status sley_comm_get_peer(const sley_comm *comm, sley_peer_info *info, int rank)
 {
-    sley_status st = check_started(comm);
+    sley_status st = sley_comm_check_started(comm);
     if (st != SLEY_OK)
         return st;
     if (!has_rank(comm, rank))

@@ -13,6 +13,7 @@
 #include "fused/pipeline.h"
 
 #include "base/fpmode.h"
+#include "base/trace.h"
 #include "fused/output.h"
 #include "kernel/epilogue.h"
 
@@ -73,8 +74,10 @@ static void multiply(const struct worker *worker, const struct sley_tile *tile, 
                                   .bias_stride = group->bias_stride,
                                   .out = out,
                                   .out_stride = tile->stride};
+    int64_t traced_ns = sley_trace_start();
     sley_gemm_run(plan->comm->family, &work,
                   sley_workspace_scratch(plan->workspace, worker->thread));
+    sley_trace_end(plan->comm->first_rank, "compute", "tile", traced_ns, "group", tile->group);
 }
 
 /* With no peer to wait for, a strip goes to y while it is still in cache. */
@@ -190,8 +193,11 @@ static sley_status reduce(const struct worker *worker, const struct parcel *parc
     for (int i = 0; i < count; i++)
         terms[i].data = (const float *)terms[i].data + skipped;
     char *results = sley_exchange_outbox(pipeline->exchange, &parcel->results);
+    int64_t traced_ns = sley_trace_start();
     sley_output_reduce(pipeline->problem, &parcel->batch, slice, results + skipped * size, terms,
                        count);
+    sley_trace_end(comm->first_rank, "transfer", "reduce", traced_ns, "bytes",
+                   (slice.end - slice.begin) * size);
     return leave(pipeline, &parcel->results, (piece.end - piece.begin) * size);
 }
 
@@ -217,9 +223,12 @@ static sley_status gather(const struct worker *worker, const struct parcel *parc
         if (st != SLEY_OK)
             return st;
         struct sley_range slice = slice_of(worker, piece);
-        if (owner != comm->rank)
-            sley_output_copy(pipeline->problem, &parcel->batch, slice,
-                             (const char *)results + (slice.begin - piece.begin) * size);
+        if (owner == comm->rank)
+            continue;
+        int64_t traced_ns = sley_trace_start();
+        sley_output_copy(pipeline->problem, &parcel->batch, slice,
+                         (const char *)results + (slice.begin - piece.begin) * size);
+        sley_trace_end(comm->first_rank, "transfer", "gather", traced_ns, "from rank", owner);
     }
     return SLEY_OK;
 }

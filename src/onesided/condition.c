@@ -1,5 +1,7 @@
 #include "onesided/condition.h"
 
+#include "comm/watch/slow.h"
+
 #include <inttypes.h>
 
 /* A loop of tests looks for dead senders at one in this many, since a look costs some ten tests.
@@ -205,12 +207,22 @@ static sley_status look_around(void *arg)
     return st == SLEY_OK ? check_senders(condition) : st;
 }
 
+static void note_slow(void *arg, int64_t since_ns)
+{
+    const struct sley_condition *condition = arg;
+    struct senders senders = find_senders(condition);
+    sley_comm *comm = condition->region->comm;
+    if (sley_note_slow(comm, SLEY_IN_SIGNAL, sley_rankset_next(&senders.named, 0), since_ns))
+        sley_warn_slow(comm, "a signal from", &senders.named, since_ns);
+}
+
 sley_status sley_condition_wait(struct sley_condition *condition, int64_t timeout_us)
 {
     const sley_comm *comm = condition->region->comm;
     bool one = condition->count == 1 && sender_of(condition, 0) != SLEY_NO_RANK;
     struct sley_wait wait = {.ready = one ? one_ready : all_or_any_ready,
                              .poll = look_around,
+                             .slow = note_slow,
                              .arg = condition,
                              .bell = &sley_comm_member(comm, comm->rank)->bell,
                              .patience = comm->patience,

@@ -1,5 +1,7 @@
 #include "onesided/move.h"
 
+#include "base/trace.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -239,7 +241,7 @@ static __attribute__((noinline)) sley_status move_stripes(const struct sley_move
     return st;
 }
 
-sley_status sley_move_part(const struct sley_move *move, int64_t from, int64_t to)
+static sley_status move_part(const struct sley_move *move, int64_t from, int64_t to)
 {
     const struct sley_copy *copy = &move->copy;
     if (from == to || stays_in_place(copy))
@@ -255,5 +257,22 @@ sley_status sley_move_part(const struct sley_move *move, int64_t from, int64_t t
         st = move_rows(move, &rows);
         from += sley_rows_bytes(&rows);
     }
+    return st;
+}
+
+sley_status sley_move_part(const struct sley_move *move, int64_t from, int64_t to)
+{
+    static const char *const names[] = {
+        [SLEY_MOVE_GET] = "get", [SLEY_MOVE_PUT] = "put", [SLEY_MOVE_ADD] = "put_add"};
+    int64_t traced_ns = sley_trace_start();
+    if (traced_ns == 0)
+        return move_part(move, from, to);
+    sley_status st = move_part(move, from, to);
+    sley_trace_add(&(struct sley_trace_event){move->region->comm->first_rank,
+                                              0,
+                                              "transfer",
+                                              names[move->kind],
+                                              traced_ns,
+                                              {{"peer", move->peer}, {"bytes", to - from}}});
     return st;
 }

@@ -2,6 +2,7 @@
 #include "transport/message.h"
 
 #include "base/error.h"
+#include "base/trace.h"
 #include "base/util.h"
 
 #include <inttypes.h>
@@ -183,6 +184,28 @@ void sley_network_land_offload(struct sley_offload *offload, const char *failure
     sley_error_raise(&callers);
 }
 
+/* One event covers the messages of a post, or the puts that a signal or a flush follows. */
+static void trace_arrival(struct sley_network *self, const struct sley_header *header, size_t bytes,
+                          int64_t start_ns)
+{
+    struct sley_peer *peer = &self->peers[header->envelope.from];
+    int kind = header->envelope.kind;
+    if (kind == SLEY_MESSAGE_NOTICE)
+        return;
+    if (peer->arriving_bytes == 0)
+        peer->arriving_ns = start_ns;
+    peer->arriving_bytes += (int64_t)bytes;
+    if (kind == SLEY_MESSAGE_PUT || kind == SLEY_MESSAGE_ADD || peer->arriving_bytes == 0)
+        return;
+    sley_trace_add(&(struct sley_trace_event){self->owner.first_rank,
+                                              1 + header->envelope.from,
+                                              "transfer",
+                                              "receive",
+                                              peer->arriving_ns,
+                                              {{"bytes", peer->arriving_bytes}}});
+    peer->arriving_bytes = 0;
+}
+
 void sley_network_land(struct sley_port *port, const void *given, const void *payload, size_t bytes)
 {
     struct sley_network *self = sley_network_of(port);
@@ -190,6 +213,7 @@ void sley_network_land(struct sley_port *port, const void *given, const void *pa
     int from = header->envelope.from;
     if (from >= self->owner.size)
         return;
+    int64_t traced_ns = sley_trace_start();
     switch (header->envelope.kind) {
     case SLEY_MESSAGE_PUT:
         land_put(self, header, payload, bytes);
@@ -230,4 +254,6 @@ void sley_network_land(struct sley_port *port, const void *given, const void *pa
     default:
         break;
     }
+    if (traced_ns != 0)
+        trace_arrival(self, header, bytes, traced_ns);
 }

@@ -49,7 +49,8 @@ struct sley_peer {
     uint64_t asked;           /* the last that a flush has asked about */
     _Atomic uint64_t flushed; /* and the last that was answered */
     uint64_t unsettled;       /* 1 + the link's drains when a send was last left pending, or 0 */
-    bool lent;                /* one of those sends was lent */
+    int64_t arriving_ns, arriving_bytes; /* for traces: of the post that is landing */
+    bool lent;                           /* one of those sends was lent */
 };
 
 struct sley_network {

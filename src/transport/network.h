@@ -24,6 +24,7 @@ struct sley_network_owner {
     struct sley_landing landing;
     uint64_t job;
     int rank, size;
+    int first_rank; /* for traces */
     struct sley_segment *segment;
     int64_t staging_offset; /* nothing below this in the segment can be reached */
 

@@ -17,6 +17,7 @@ add_executable(sley_command
   bench/moe.c bench/moe_trial.c
   bench/gmm.c bench/gmm_trial.c bench/onesided.c bench/onesided_trial.c bench/timing.c
   commands/bench.c commands/demo.c commands/gmm.c commands/info.c commands/run.c commands/tune.c
+  commands/explain.c commands/top.c flight/attach.c flight/record.c flight/show.c flight/verdict.c
   files/input.c files/output.c files/paths.c
   launch/communicator.c launch/family.c launch/launch.c launch/nodes.c launch/topology.c
   layer/assemble.c layer/layer.c layer/random.c layer/reference.c

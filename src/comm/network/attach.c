@@ -2,6 +2,7 @@
 
 #include "comm/blame.h"
 #include "comm/network/news.h"
+#include "comm/watch/slow.h"
 #include "transport/network.h"
 
 #include <unistd.h>
@@ -46,6 +47,14 @@ static sley_status look_around(void *arg)
     return SLEY_EPEER;
 }
 
+static void note_slow(void *arg, int64_t since_ns)
+{
+    const struct watch *watch = arg;
+    if (!watch->wait->apart)
+        sley_watch_slow(watch->comm, SLEY_IN_TRANSFER, "a transfer to or from", watch->wait->peer,
+                        since_ns);
+}
+
 static sley_status await_peer(void *arg, const struct sley_network_wait *wait)
 {
     sley_comm *comm = arg;
@@ -59,6 +68,7 @@ static sley_status await_peer(void *arg, const struct sley_network_wait *wait)
     sley_status st = sley_wait(&(struct sley_wait){
         .ready = is_over,
         .poll = look_around,
+        .slow = note_slow,
         .arg = &(struct watch){comm, wait},
         .bell = wait->bell ? wait->bell : &sley_comm_member(comm, comm->rank)->bell,
         .patience = comm->patience,
@@ -125,6 +135,7 @@ sley_status sley_network_attach(sley_comm *comm, struct sley_landing landing)
     struct sley_network_owner owner = {.landing = landing,
                                        .job = control->job.name,
                                        .rank = comm->rank,
+                                       .first_rank = comm->first_rank,
                                        .size = comm->size,
                                        .segment = comm->segment,
                                        .staging_offset = sley_control_bytes(comm->size),

@@ -23,9 +23,18 @@ struct record {
         int64_t entered_ns;
         uint64_t stamp[SLEY_STAMP_WORDS];
     } ring[SLEY_FLIGHT_DEPTH];
+    int64_t vigil[SLEY_VIGIL_WORDS];
     uint64_t refusal_number;
     char refusal[sizeof((struct sley_flight *)0)->refusal];
 };
+
+_Static_assert(offsetof(struct sley_vigil, awaited) == (SLEY_VIGIL_WORDS - 1) * sizeof(int64_t),
+               "a record has all of the vigil");
+
+static _Atomic int64_t *vigil_word(struct sley_member *member, int index)
+{
+    return (_Atomic int64_t *)((char *)&member->vigil + index * sizeof(int64_t));
+}
 
 #define BRIEF_BYTES offsetof(struct record, ring)
 
@@ -35,11 +44,15 @@ uint64_t sley_mirror_digest(const sley_comm *comm, int rank)
 {
     struct sley_member *member = sley_comm_member(comm, rank);
     const struct sley_flight *flight = &member->flight;
-    const uint64_t words[] = {
-        sley_member_probe(member),       atomic_load(&member->excused),
-        atomic_load(&flight->entered),   atomic_load(&flight->finished),
-        atomic_load(&flight->polled_ns), atomic_load(&flight->in_messages),
-        atomic_load(&member->seat.mark), atomic_load(&member->seat.verdict_ns)};
+    const uint64_t words[] = {sley_member_probe(member),
+                              atomic_load(&member->excused),
+                              atomic_load(&flight->entered),
+                              atomic_load(&flight->finished),
+                              atomic_load(&flight->polled_ns),
+                              atomic_load(&flight->in_messages),
+                              atomic_load(&member->vigil.polled_ns),
+                              atomic_load(&member->seat.mark),
+                              atomic_load(&member->seat.verdict_ns)};
     uint64_t digest = 0;
     for (size_t i = 0; i < SLEY_COUNT(words); i++)
         digest = sley_mix(digest, words[i]);
@@ -79,6 +92,8 @@ void sley_mirror_send_record(sley_comm *comm, int peer, int rank, bool brief)
     sley_seat_read(&record.seat, &member->seat);
     if (!brief)
         read_stamps(&record, flight);
+    for (int i = 0; !brief && i < SLEY_VIGIL_WORDS; i++)
+        record.vigil[i] = atomic_load(vigil_word(member, i));
     sley_notice_send(comm, peer, SLEY_NOTICE_RECORD, &record, brief ? BRIEF_BYTES : sizeof record);
 }
 
@@ -130,6 +145,12 @@ static void write_flight(const sley_comm *comm, const struct record *record)
         return;
     atomic_store(&member->network.taken_ns, record->taken_ns);
     write_stamps(comm, record);
+    for (int i = 0; i < SLEY_VIGIL_WORDS; i++) {
+        _Atomic int64_t *word = vigil_word(member, i);
+        bool is_time = word == &member->vigil.polled_ns || word == &member->vigil.since_ns;
+        atomic_store(word, is_time ? sley_mirror_time(comm, record->rank, record->vigil[i])
+                                   : record->vigil[i]);
+    }
     atomic_store(&flight->entered, record->entered);
     atomic_store(&flight->finished, record->finished);
     atomic_store(&flight->endless, record->endless);

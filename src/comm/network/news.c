@@ -1,6 +1,7 @@
 #include "comm/network/news.h"
 
 #include "base/settings.h"
+#include "base/trace.h"
 #include "comm/network/mirror.h"
 #include "transport/network.h"
 
@@ -23,7 +24,8 @@ struct beat {
     int64_t sent_ns;
     uint64_t question;
     int32_t kind;
-    int32_t speaker; /* of the sender's host */
+    int32_t speaker;  /* of the sender's host */
+    int64_t shift_ns; /* the sender's for the receiver's host, or 0 */
 };
 
 /* Under the node's lock, but for the atomic members. */
@@ -96,7 +98,8 @@ static int listener_of(const sley_comm *comm, int host, int64_t turn)
 static void send_beat(sley_comm *comm, int peer, enum beat_kind kind, uint64_t question)
 {
     int64_t now = sley_now_ns();
-    struct beat beat = {now, question, kind, comm->hosts->local_of[local_speaker(comm, now)]};
+    struct beat beat = {now, question, kind, comm->hosts->local_of[local_speaker(comm, now)],
+                        atomic_load(&sley_mirror_host(comm, comm->hosts->host_of[peer])->shift_ns)};
     sley_notice_send(comm, peer, SLEY_NOTICE_BEAT, &beat, sizeof beat);
 }
 
@@ -112,6 +115,15 @@ static void send_records(sley_comm *comm, int peer, const struct sley_rankset *o
     }
 }
 
+/* Each shift is the clocks' difference plus the way's delay, which their difference cancels. */
+static void set_trace_clock(const sley_comm *comm, int64_t their_shift_ns)
+{
+    if (comm->control->parent_hash == 0 && their_shift_ns != 0 &&
+        !sley_same_machine(comm->control, 0, comm->rank))
+        sley_trace_set_shift((their_shift_ns - atomic_load(&sley_mirror_host(comm, 0)->shift_ns)) /
+                             2);
+}
+
 void sley_news_hear_beat(sley_comm *comm, int from, const void *data, size_t bytes)
 {
     struct beat beat;
@@ -121,6 +133,8 @@ void sley_news_hear_beat(sley_comm *comm, int from, const void *data, size_t byt
     sley_mirror_note_clock(comm, from, beat.sent_ns);
     atomic_store(&sley_mirror_host(comm, host)->heard_ns, sley_now_ns());
     atomic_store(&sley_mirror_host(comm, host)->speaker, beat.speaker);
+    if (host == 0)
+        set_trace_clock(comm, beat.shift_ns);
     if (beat.kind == QUESTION) {
         send_records(comm, from, NULL);
         send_beat(comm, from, ANSWER, beat.question);
