@@ -1,7 +1,54 @@
-sley_test(net_plugin plugin.c ${PROJECT_SOURCE_DIR}/src/transport/ucx/inbox.c
-          ${PROJECT_SOURCE_DIR}/src/transport/ucx/letter.c LIBS sley ${CMAKE_DL_LIBS})
-target_include_directories(test_net_plugin PRIVATE ${PROJECT_SOURCE_DIR}/src)
+# Tests across hosts. scripts/hosts makes the hosts, or falls back to UCX over loopback.
+
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+set(source_root ${PROJECT_SOURCE_DIR}/src)
+
+sley_test(net_plugin plugin.c ${source_root}/transport/ucx/inbox.c
+          ${source_root}/transport/ucx/letter.c LIBS sley ${CMAKE_DL_LIBS})
 target_compile_definitions(test_net_plugin PRIVATE PLUGIN="$<TARGET_FILE:sley_net_ucx>")
+add_executable(test_net_traffic traffic.c)
+add_executable(test_net_faults faults.c ../fused/layer.c)
+add_executable(digest digest.c ../fused/layer.c)
+foreach(program test_net_plugin test_net_traffic test_net_faults digest)
+  target_include_directories(${program} PRIVATE ${source_root})
+  target_link_libraries(${program} PRIVATE test_support sley)
+endforeach()
+
+# hosts_test(NAME LAYOUT [FLAGS of scripts/hosts...] COMMAND words... [ENV ...] [LABELS ...])
+function(hosts_test name layout)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "FLAGS;COMMAND;ENV;LABELS")
+  add_test(NAME net_${name}
+           COMMAND Python3::Interpreter -S ${PROJECT_SOURCE_DIR}/scripts/hosts --layout ${layout}
+                   ${arg_FLAGS} ${arg_COMMAND}
+           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(net_${name} PROPERTIES LABELS "network;${arg_LABELS}" TIMEOUT 600
+                                              ENVIRONMENT "${arg_ENV}" SKIP_RETURN_CODE 77)
+endfunction()
+
+set(2x2 0,0,1,1)
+set(3+1 0,0,0,1)
+set(4x1 0,1,2,3)
+set(interleaved 0,1,0,1)
+set(impaired --delay 1 --loss 1)
+set(traffic $<TARGET_FILE:test_net_traffic>)
+set(faults $<TARGET_FILE:test_net_faults>)
+
+hosts_test(traffic 0,1 COMMAND ${traffic})
+hosts_test(traffic_impaired 0,1 FLAGS ${impaired} COMMAND ${traffic} LABELS slow)
+hosts_test(traffic_loopback 0,1 COMMAND ${traffic} ENV TEST_NAMESPACES=no LABELS plain)
+hosts_test(killed_rank ${2x2} COMMAND ${faults} a_killed_rank)
+hosts_test(cut_link ${2x2} COMMAND ${faults} a_cut_link LABELS plain)
+hosts_test(faults_3+1 ${3+1} COMMAND ${faults} LABELS slow)
+hosts_test(faults_4x1 ${4x1} COMMAND ${faults} LABELS slow)
+
+if(SLEY_BUILD_TOOLS)
+  set(pytest $<TARGET_FILE:Python3::Interpreter> -B -m pytest -q -rs -p no:cacheprovider)
+  set(programs COMMAND_UNDER_TEST=$<TARGET_FILE:sley_command> DIGEST=$<TARGET_FILE:digest>
+               TRAFFIC=${traffic})
+  hosts_test(nodes ${4x1} COMMAND ${pytest} test_nodes.py ENV ${programs} LABELS plain)
+  hosts_test(startup ${4x1} COMMAND ${pytest} test_startup.py ENV ${programs} LABELS slow)
+  hosts_test(launchers ${4x1} COMMAND ${pytest} test_launchers.py ENV ${programs} LABELS slow)
+endif()
 
 add_library(test_adder MODULE adder.c)
 target_include_directories(test_adder PRIVATE ${PROJECT_SOURCE_DIR}/include)

@@ -1,5 +1,7 @@
 #include "support/ranks.h"
 
+#include "support/hosts.h"
+
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
@@ -132,6 +134,7 @@ void fork_ranks(int size, process_fn *fn, void *arg)
             static const int crashes[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGSYS};
             for (size_t i = 0; i < sizeof crashes / sizeof *crashes; i++)
                 signal(crashes[i], SIG_DFL);
+            move_to_host_of(r);
             fn(r, arg);
             _exit(0);
         }
