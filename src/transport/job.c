@@ -3,12 +3,12 @@
 #include "base/error.h"
 #include "base/settings.h"
 #include "base/util.h"
+#include "transport/origin.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #define ID_VERSION 1
@@ -89,22 +89,23 @@ static const struct launcher {
     const char *rank, *size;
     const char *local_size[2]; /* the first that is set */
     const char *job[4];        /* together, these tell one job from another */
+    sley_origin_fn *origin;
 } launchers[] = {
     {"RANK",
      "WORLD_SIZE",
      {"LOCAL_WORLD_SIZE"},
-     {"MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT"}},
+     {"MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT"}, NULL},
     {"OMPI_COMM_WORLD_RANK",
      "OMPI_COMM_WORLD_SIZE",
      {"OMPI_COMM_WORLD_LOCAL_SIZE"},
-     {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "PMIX_SERVER_TMPDIR"}},
+     {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "PMIX_SERVER_TMPDIR"}, sley_origin_of_open_mpi},
     /* MPICH's and Intel's mpirun, and srun --mpi=pmi2. */
-    {"PMI_RANK", "PMI_SIZE", {"MPI_LOCALNRANKS", "SLURM_STEP_TASKS_PER_NODE"}, {"PMI_JOBID"}},
+    {"PMI_RANK", "PMI_SIZE", {"MPI_LOCALNRANKS", "SLURM_STEP_TASKS_PER_NODE"}, {"PMI_JOBID", "I_MPI_HYDRA_UUID"}, sley_origin_of_pmi},
     /* Not SLURM_NTASKS, which a batch script's one process has too. */
     {"SLURM_PROCID",
      "SLURM_STEP_NUM_TASKS",
      {"SLURM_STEP_TASKS_PER_NODE"},
-     {"SLURM_JOB_ID", "SLURM_STEP_ID"}},
+     {"SLURM_JOB_ID", "SLURM_STEP_ID"}, sley_origin_of_srun},
 };
 
 static const char *variable(const char *name)
@@ -135,18 +136,6 @@ static void absorb(struct sley_job *job, const char *text)
     } while (*text++);
 }
 
-/* MPICH's launcher and shell loops name no job, but one process starts all its ranks. MPICH's made
- * the socket PMI_FD, which finds it even when a wrapper script stands between. */
-static pid_t launcher_pid(void)
-{
-    const char *text = variable("PMI_FD");
-    int64_t fd = -1;
-    struct ucred maker = {0};
-    if (text && sley_parse_integer(text, 0, INT32_MAX, &fd))
-        getsockopt((int)fd, SOL_SOCKET, SO_PEERCRED, &maker, &(socklen_t){sizeof maker});
-    return maker.pid > 0 ? maker.pid : getppid();
-}
-
 /* Hosts may know the root by different names, so between hosts its name does not count. Nor does
  * what only the processes of one host share. */
 static struct sley_job identify(const struct launcher *launcher, bool spans)
@@ -162,8 +151,13 @@ static struct sley_job identify(const struct launcher *launcher, bool spans)
         known = known || value;
         absorb(&job, value ? value : "");
     }
+    char hydra[300] = "";
+    if (!known && spans) {
+        sley_origin_hydra(hydra, sizeof hydra);
+        absorb(&job, hydra);
+    }
     if (!known && !spans)
-        job.name = sley_mix(job.name, (uint64_t)launcher_pid());
+        job.name = sley_mix(job.name, (uint64_t)sley_origin_pid());
     return job;
 }
 
@@ -197,7 +191,21 @@ enum sley_spread sley_job_spread(int size)
     return spread_of(launcher, (int)world);
 }
 
-static sley_status find_root(struct sley_root *root, const struct launcher *launcher, int size)
+/* mpirun may run on a host with no ranks. Rank 0 can tell, and its launcher then ends the others. */
+static sley_status guess_root(struct sley_root *root, const struct launcher *launcher, int rank)
+{
+    launcher->origin(root);
+    if (rank != 0 || !*root->name || sley_origin_is_here(root))
+        return SLEY_OK;
+    char own[sizeof root->name] = "";
+    gethostname(own, sizeof own - 1);
+    return sley_fail(SLEY_EINVAL,
+                     "the job was launched from %s, and the other ranks look for rank 0 there, but "
+                     "it is on %s: give every rank SLEY_ROOT=%s",
+                     root->name, own, own);
+}
+
+static sley_status find_root(struct sley_root *root, const struct launcher *launcher, int rank, int size)
 {
     *root = (struct sley_root){.spread = spread_of(launcher, size)};
     const char *given = sley_setting_text(SLEY_SETTING_ROOT);
@@ -207,6 +215,8 @@ static sley_status find_root(struct sley_root *root, const struct launcher *laun
         st = sley_root_parse(root, given, "SLEY_ROOT");
     else if (master && root->spread != SLEY_ONE_HOST)
         st = sley_root_parse(root, master, "MASTER_ADDR");
+    else if (launcher->origin && root->spread == SLEY_MANY_HOSTS)
+        st = guess_root(root, launcher, rank);
     if (root->spread == SLEY_MAYBE_HOSTS && (!*root->name || sley_root_is_local(root)))
         root->spread = SLEY_ONE_HOST;
     if (st == SLEY_OK && root->spread == SLEY_MANY_HOSTS && !*root->name)
@@ -233,7 +243,7 @@ sley_status sley_job_from_env(struct sley_job *job, int *rank, int *size)
     if (st != SLEY_OK)
         return st;
     struct sley_root root;
-    st = find_root(&root, launcher, *size);
+    st = find_root(&root, launcher, *rank, *size);
     *job = identify(launcher, root.spread != SLEY_ONE_HOST);
     job->root = root;
     return st;

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 /* In a list such as "rack[2-3]-node[07,09-12],login", each bracket gives its first number. */
