@@ -115,3 +115,27 @@ def test_srun(cluster, monkeypatch):
         ("-w host[2-3] -m cyclic --ntasks-per-node 2", [2, 3, 2, 3]),
     ]:
         assert output(cluster.start(0, srun, "-n", 4, *flags.split(), DIGEST)) == expected(layout)
+
+
+STEP = {"SLURM_PROCID": 0, "SLURM_STEP_NUM_TASKS": 2, "SLURM_STEP_TASKS_PER_NODE": "1(x2)"}
+OPEN_MPI = {"OMPI_COMM_WORLD_RANK": 0, "OMPI_COMM_WORLD_SIZE": 2, "OMPI_COMM_WORLD_LOCAL_SIZE": 1}
+
+
+@needs_real_hosts
+@pytest.mark.parametrize(
+    ("variables", "first"),
+    [
+        ({**STEP, "SLURM_STEP_NODELIST": "gpu-a,gpu-b"}, "gpu-a"),
+        ({**STEP, "SLURM_STEP_NODELIST": "n[007,009-012],login"}, "n007"),
+        ({**STEP, "SLURM_STEP_NODELIST": "rack[2-3]-n[10-11].ib"}, "rack2-n10.ib"),
+        ({**OPEN_MPI, "PMIX_NAMESPACE": "prterun-log-in-4711@1"}, "log-in"),
+        ({**OPEN_MPI, "OMPI_MCA_orte_hnp_uri": "7.0;tcp://10.77.0.4,10.77.0.3:5"}, "10.77.0.4"),
+    ],
+)
+def test_the_first_host_is_read_from_a_launchers_variables(cluster, variables, first):
+    assert f"launched from {first}, " in error(cluster.start(0, DIGEST, **variables))
+
+
+def test_a_launcher_that_names_no_host_is_told_what_to_pass(cluster):
+    rank = cluster.start(0, DIGEST, PMI_RANK=1, PMI_SIZE=2, MPI_LOCALNRANKS=1)
+    assert "give every rank SLEY_ROOT" in error(rank)
