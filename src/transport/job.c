@@ -94,18 +94,25 @@ static const struct launcher {
     {"RANK",
      "WORLD_SIZE",
      {"LOCAL_WORLD_SIZE"},
-     {"MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT"}, NULL},
+     {"MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT"},
+     NULL},
     {"OMPI_COMM_WORLD_RANK",
      "OMPI_COMM_WORLD_SIZE",
      {"OMPI_COMM_WORLD_LOCAL_SIZE"},
-     {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "PMIX_SERVER_TMPDIR"}, sley_origin_of_open_mpi},
+     {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "PMIX_SERVER_TMPDIR"},
+     sley_origin_of_open_mpi},
     /* MPICH's and Intel's mpirun, and srun --mpi=pmi2. */
-    {"PMI_RANK", "PMI_SIZE", {"MPI_LOCALNRANKS", "SLURM_STEP_TASKS_PER_NODE"}, {"PMI_JOBID", "I_MPI_HYDRA_UUID"}, sley_origin_of_pmi},
+    {"PMI_RANK",
+     "PMI_SIZE",
+     {"MPI_LOCALNRANKS", "SLURM_STEP_TASKS_PER_NODE"},
+     {"PMI_JOBID", "I_MPI_HYDRA_UUID"},
+     sley_origin_of_pmi},
     /* Not SLURM_NTASKS, which a batch script's one process has too. */
     {"SLURM_PROCID",
      "SLURM_STEP_NUM_TASKS",
      {"SLURM_STEP_TASKS_PER_NODE"},
-     {"SLURM_JOB_ID", "SLURM_STEP_ID"}, sley_origin_of_srun},
+     {"SLURM_JOB_ID", "SLURM_STEP_ID"},
+     sley_origin_of_srun},
 };
 
 static const char *variable(const char *name)
@@ -191,7 +198,8 @@ enum sley_spread sley_job_spread(int size)
     return spread_of(launcher, (int)world);
 }
 
-/* mpirun may run on a host with no ranks. Rank 0 can tell, and its launcher then ends the others. */
+/* mpirun may run on a host with no ranks. Rank 0 can tell, and its launcher then ends the others.
+ */
 static sley_status guess_root(struct sley_root *root, const struct launcher *launcher, int rank)
 {
     launcher->origin(root);
@@ -205,7 +213,8 @@ static sley_status guess_root(struct sley_root *root, const struct launcher *lau
                      root->name, own, own);
 }
 
-static sley_status find_root(struct sley_root *root, const struct launcher *launcher, int rank, int size)
+static sley_status find_root(struct sley_root *root, const struct launcher *launcher, int rank,
+                             int size)
 {
     *root = (struct sley_root){.spread = spread_of(launcher, size)};
     const char *given = sley_setting_text(SLEY_SETTING_ROOT);

@@ -1,7 +1,7 @@
 /* A killed rank, a frozen or dead host, or a cut link ends every kind of wait, and is named.
  *
- * The last rank, or its host, is the victim. The others make all the waits at once, each on a thread
- * and a communicator of its own, with no deadline to help them. */
+ * The last rank, or its host, is the victim. The others make all the waits at once, each on a
+ * thread and a communicator of its own, with no deadline to help them. */
 #include "base/util.h"
 #include "fused/layer.h"
 #include "support/hosts.h"
@@ -12,9 +12,18 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { RANKS = 4, VICTIM = RANKS - 1, LARGE = 1 << 20 };
+enum {
+    RANKS = 4,
+    VICTIM = RANKS - 1,
+    LARGE = 1 << 20
+};
 
-static enum fault { KILLED_RANK, FROZEN_HOST, DEAD_HOST, CUT_LINK } fault;
+static enum fault {
+    KILLED_RANK,
+    FROZEN_HOST,
+    DEAD_HOST,
+    CUT_LINK
+} fault;
 
 static struct board {
     atomic_int waiting, struck;
@@ -141,15 +150,20 @@ static sley_status status(struct waiter *w)
     return sley_comm_status(w->comm);
 }
 
-#define KIND(function) {#function, function}
+#define KIND(function)                                                                             \
+    {                                                                                              \
+#function, function                                                                        \
+    }
 
 static const struct kind {
     const char *name;
     sley_status (*wait)(struct waiter *w);
-} kinds[] = {KIND(allreduce_small), KIND(allreduce_large), KIND(broadcast), KIND(allgather),
-             KIND(reduce_scatter), KIND(alltoall), KIND(barrier), KIND(fused), KIND(send_large),
-             KIND(receive), KIND(signal_wait), KIND(get), KIND(put_and_flush), KIND(request_wait),
-             KIND(window_create), KIND(window_destroy), KIND(duplicate), KIND(finalize), KIND(status)};
+} kinds[] = {
+    KIND(allreduce_small), KIND(allreduce_large), KIND(broadcast),     KIND(allgather),
+    KIND(reduce_scatter),  KIND(alltoall),        KIND(barrier),       KIND(fused),
+    KIND(send_large),      KIND(receive),         KIND(signal_wait),   KIND(get),
+    KIND(put_and_flush),   KIND(request_wait),    KIND(window_create), KIND(window_destroy),
+    KIND(duplicate),       KIND(finalize),        KIND(status)};
 
 static bool is_struck(int rank)
 {
@@ -196,7 +210,8 @@ static void await(atomic_int *word, int least)
         sleep_seconds(0.005);
 }
 
-/* Only a rank that has been cut off returns. */
+/* Returns only after a cut. That comes before any wait, or one side could finish with what the
+ * other had already sent. */
 static void suffer(int rank)
 {
     board->waiting++;
@@ -221,11 +236,11 @@ static void live(sley_comm *comm, void *arg)
     for (size_t i = 0; i < SLEY_COUNT(kinds); i++)
         prepare(&waiters[i], comm, &kinds[i]);
     CHECK_OK(sley_barrier(comm, SLEY_TIMEOUT_DEFAULT, NULL));
-    if (is_struck(rank))
+    if (is_struck(rank) || fault == CUT_LINK)
         suffer(rank);
     for (size_t i = 0; i < SLEY_COUNT(kinds); i++)
         CHECK(pthread_create(&waiters[i].thread, NULL, wait_for_error, &waiters[i]) == 0);
-    board->waiting += !is_struck(rank);
+    board->waiting++;
     for (size_t i = 0; i < SLEY_COUNT(kinds); i++) {
         pthread_join(waiters[i].thread, NULL);
         if (waiters[i].layer)

@@ -199,12 +199,15 @@ static void messages_keep_their_order_and_bytes(void **state)
     run(MAX_PROCESSES, all_to_all);
 }
 
-static void the_users_small_segments_are_respected(void **state)
+static void the_users_settings_are_respected(void **state)
 {
     (void)state;
     setenv("UCX_TCP_RX_SEG_SIZE", "16k", 1);
     run(MAX_PROCESSES, all_to_all);
     unsetenv("UCX_TCP_RX_SEG_SIZE");
+    setenv("UCX_ZCOPY_THRESH", "1k", 1); /* sends then wait in UCX, as they do over RDMA */
+    run(MAX_PROCESSES, all_to_all);
+    unsetenv("UCX_ZCOPY_THRESH");
 }
 
 /* Rank 0 sends one message, and rank 1, which has no link, receives it. */
@@ -317,6 +320,34 @@ static void disconnecting_does_not_wait_for_a_stopped_peer(void **state)
     run(2, stopped);
 }
 
+/* UCX 1.13 aborts here if it has begun a handshake of its own. */
+static void half_met(int rank, void *arg)
+{
+    (void)arg;
+    start(rank);
+    if (rank == 1) {
+        connect_to(0);
+        send_to(0, 8, false);
+        while (peers[0].pending > 0)
+            step();
+        board->step = 1;
+        raise(fate == IDLE ? SIGKILL : SIGSTOP);
+    }
+    while (peers[1].received == 0)
+        step();
+    await(&board->step, 1);
+    for (int i = 0; i < 50; i++, sleep_seconds(0.001))
+        progress();
+    finish(1);
+}
+
+static void a_peer_may_be_lost_just_after_its_first_message(void **state)
+{
+    (void)state;
+    for (fate = IDLE; fate <= FLOODED; fate++)
+        run(2, half_met);
+}
+
 static void quiet(int rank, void *arg)
 {
     (void)arg;
@@ -382,10 +413,11 @@ int main(void)
         pattern[i] = (unsigned char)random_bits(&seed);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(messages_keep_their_order_and_bytes),
-        cmocka_unit_test(the_users_small_segments_are_respected),
+        cmocka_unit_test(the_users_settings_are_respected),
         cmocka_unit_test(a_backlog_drains_while_the_sender_sleeps),
         cmocka_unit_test(a_dead_peer_breaks_its_link_and_no_other),
         cmocka_unit_test(disconnecting_does_not_wait_for_a_stopped_peer),
+        cmocka_unit_test(a_peer_may_be_lost_just_after_its_first_message),
         cmocka_unit_test(it_leaves_signals_alone_and_names_a_bad_interface),
         cmocka_unit_test(the_inbox_restores_order),
     };

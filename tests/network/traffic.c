@@ -7,7 +7,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { WORDS = 1 << 18, BYTES = WORDS * sizeof(int32_t), PATIENCE_MS = 60000 };
+enum {
+    WORDS = 1 << 18,
+    BYTES = WORDS * sizeof(int32_t),
+    PATIENCE_MS = 60000
+};
 
 static struct board {
     atomic_int step;
@@ -127,7 +131,13 @@ static void a_passive_target_serves_gets_and_puts(void **state)
     run(serve_asleep, NULL);
 }
 
-enum reach { PUT, ADD, GET, SIGNAL, REACHES };
+enum reach {
+    PUT,
+    ADD,
+    GET,
+    SIGNAL,
+    REACHES
+};
 
 static sley_status reach_past_the_end(sley_window *window, enum reach reach)
 {
@@ -137,11 +147,11 @@ static sley_status reach_past_the_end(sley_window *window, enum reach reach)
     sley_tensor local = sley_vector(words, SLEY_I32, 1000);
     sley_tensor remote = sley_vector(own + BYTES - 8, SLEY_I32, 1000);
     window->bytes *= 2; /* as if its memory were corrupt, so that its own check passes */
-    sley_status st = reach == PUT   ? sley_put(window, &remote, &local, 1, NULL)
-                     : reach == ADD ? sley_put_add(window, &remote, &local, 1, NULL)
-                     : reach == GET
-                         ? sley_get(window, &local, &remote, 1, NULL)
-                         : sley_signal(window, (int64_t *)(own + BYTES), SLEY_SIGNAL_SET, 1, 1, NULL);
+    sley_status st =
+        reach == PUT   ? sley_put(window, &remote, &local, 1, NULL)
+        : reach == ADD ? sley_put_add(window, &remote, &local, 1, NULL)
+        : reach == GET ? sley_get(window, &local, &remote, 1, NULL)
+                       : sley_signal(window, (int64_t *)(own + BYTES), SLEY_SIGNAL_SET, 1, 1, NULL);
     window->bytes /= 2;
     return st;
 }

@@ -2,6 +2,7 @@
 
 #include "support/ranks.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
 #include <stdio.h>
@@ -33,7 +34,9 @@ void move_to_host_of(int rank)
     int host = open(path, O_RDONLY | O_CLOEXEC);
     CHECK(host >= 0 && setns(host, CLONE_NEWNET) == 0 && close(host) == 0);
     /* UCX lists interfaces in /sys, which shows the network of whoever mounted it. */
-    CHECK(unshare(CLONE_NEWNS | CLONE_NEWUTS) == 0 && mount("host", "/sys", "sysfs", 0, NULL) == 0);
+    CHECK(unshare(CLONE_NEWNS | CLONE_NEWUTS) == 0);
+    CHECK(mount("host", "/sys", "sysfs", 0, NULL) == 0 ||
+          errno == EBUSY); /* if it did so already */
     const char *name = strrchr(path, '/') + 1;
     CHECK(sethostname(name, strlen(name)) == 0);
 }

@@ -6,7 +6,7 @@ if(NOT UCX_FOUND)
   return()
 endif()
 
-add_library(sley_net_ucx MODULE config.c inbox.c letter.c manners.c plugin.c)
+add_library(sley_net_ucx MODULE config.c inbox.c letter.c link.c manners.c plugin.c)
 target_include_directories(sley_net_ucx PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(sley_net_ucx PRIVATE PkgConfig::UCX Threads::Threads ${CMAKE_DL_LIBS})
 # UCX keeps a pointer to our log handler, so the module must never be unloaded.

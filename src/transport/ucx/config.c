@@ -68,7 +68,7 @@ static void configure_tcp(ucp_config_t *config, const sley_net_host *host)
     set_tcp(config, "BRIDGE_ENABLE", "y"); /* the interface was chosen by its route */
 }
 
-ucs_status_t sley_ucx_init(ucp_context_h *context, const sley_net_host *host)
+ucs_status_t sley_ucx_init(ucp_context_h *context, bool *plain_tcp, const sley_net_host *host)
 {
     ucp_config_t *config = NULL;
     ucs_status_t status = ucp_config_read(NULL, NULL, &config);
@@ -88,7 +88,11 @@ ucs_status_t sley_ucx_init(ucp_context_h *context, const sley_net_host *host)
         /* TCP's "short" protocol writes from the caller's memory and completes at once. */
         set(config, "ZCOPY_THRESH", "inf");
         set(config, "RNDV_THRESH", "inf");
+        /* Sley has heartbeats, and these would start the handshake that link.c avoids. */
+        set(config, "KEEPALIVE_INTERVAL", "inf");
     }
+    *plain_tcp = !rdma && !user_has_set("", "BCOPY_THRESH") && !user_has_set("", "ZCOPY_THRESH") &&
+                 !user_has_set("", "RNDV_THRESH");
 
     ucp_params_t params = {.field_mask = UCP_PARAM_FIELD_FEATURES,
                            .features = UCP_FEATURE_AM | UCP_FEATURE_WAKEUP};

@@ -8,7 +8,8 @@
 /* A message travels as one TCP segment of UCX, so the receiver reads it where the kernel put it. */
 #define SLEY_UCX_MAX_PAYLOAD ((size_t)256 << 10)
 
-/* Start UCX with TCP on the host's interface, any RDMA devices, and nothing else. */
-ucs_status_t sley_ucx_init(ucp_context_h *context, const sley_net_host *host);
+/* Start UCX with TCP on the host's interface, any RDMA devices, and nothing else.
+ * `plain_tcp` is set if there is only TCP, and it will write short messages at once. */
+ucs_status_t sley_ucx_init(ucp_context_h *context, bool *plain_tcp, const sley_net_host *host);
 
 #endif

@@ -54,7 +54,7 @@ void sley_ucx_accept(struct sley_ucx_inbox *inbox, const void *header, size_t he
 
     if (place.number > sender->due.number) {
         struct sley_ucx_letter *letter =
-            sley_ucx_write_letter(inbox->stock, header, header_bytes, payload, bytes);
+            sley_ucx_write_letter(inbox->stock, header, header_bytes, payload, bytes, false);
         if (letter != NULL)
             keep(sender, letter);
         return;

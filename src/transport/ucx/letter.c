@@ -12,10 +12,10 @@ static size_t capacity(int size_class)
 
 struct sley_ucx_letter *sley_ucx_write_letter(struct sley_ucx_stock *stock, const void *header,
                                               size_t header_bytes, const void *payload,
-                                              size_t bytes)
+                                              size_t bytes, bool lent)
 {
     int size_class = 0;
-    while (capacity(size_class) < bytes)
+    while (!lent && capacity(size_class) < bytes)
         if (++size_class == SLEY_UCX_SIZE_CLASSES)
             return NULL;
 
@@ -31,7 +31,8 @@ struct sley_ucx_letter *sley_ucx_write_letter(struct sley_ucx_stock *stock, cons
     *letter = (struct sley_ucx_letter){
         .size_class = size_class, .header_bytes = header_bytes, .bytes = bytes};
     memcpy(&letter->header, header, header_bytes);
-    if (bytes > 0)
+    letter->data = lent ? payload : letter->payload;
+    if (!lent && bytes > 0)
         memcpy(letter->payload, payload, bytes);
     return letter;
 }

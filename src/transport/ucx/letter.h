@@ -21,6 +21,7 @@ struct sley_ucx_letter {
     bool ended;          /* UCX has finished with it */
     int size_class;
     size_t header_bytes; /* with the place */
+    const void *data;    /* `payload`, or memory that was lent */
     size_t bytes;
     struct sley_ucx_header header;
     unsigned char payload[];
@@ -36,10 +37,11 @@ struct sley_ucx_stock {
     size_t bytes;
 };
 
-/* A letter with copies of the header and the payload, or null if memory has run out. */
+/* A letter with copies of the header and, unless it is lent, the payload. Null if memory has run
+ * out. */
 struct sley_ucx_letter *sley_ucx_write_letter(struct sley_ucx_stock *stock, const void *header,
                                               size_t header_bytes, const void *payload,
-                                              size_t bytes);
+                                              size_t bytes, bool lent);
 void sley_ucx_recycle(struct sley_ucx_stock *stock, struct sley_ucx_letter *letter);
 
 void sley_ucx_free_letters(struct sley_ucx_letter *first);
