@@ -198,6 +198,10 @@ static void prepare(struct waiter *w, sley_comm *parent, const struct kind *kind
     w->src = w->dst + LARGE;
     CHECK_OK(sley_comm_duplicate(&w->comm, parent, NULL));
     CHECK_OK(sley_window_create(&w->window, w->comm, LARGE / 4, NULL));
+    /* Within a host these only copy, and a dead rank's memory stays. */
+    bool copies = kind->wait == get || kind->wait == put_and_flush || kind->wait == request_wait;
+    if (copies && sley_window_data(w->window, w->peer))
+        w->kind = &kinds[0];
     if (kind->wait == fused) {
         shape_uniform(&shape, 2, 64, 16, 512);
         w->layer = layer_create(w->comm, &shape);
