@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+import torch._dynamo  # which every rank would import, for seconds
 import torch.distributed as dist
 import torch.distributed._functional_collectives as functional
 from ranks import on_ranks, run

@@ -10,6 +10,7 @@ import argparse
 import collections
 import contextlib
 import importlib
+import logging
 import multiprocessing
 import os
 import sys
@@ -30,8 +31,7 @@ def load_suite(ranks):
     # What DDP would import in every process, for seconds.
     importlib.import_module("torch._dynamo")
     suite = importlib.import_module("torch.testing._internal.distributed.distributed_test")
-    suite.common_utils = importlib.import_module("torch.testing._internal.common_utils")
-    suite.common_utils.SEED = 1234
+    logging.getLogger("torch.testing._internal.common_distributed").setLevel(logging.WARNING)
     for backends in suite.DistTestCases.backend_feature.values():
         if "gloo" in backends:
             backends.add("sley")
@@ -43,6 +43,11 @@ def load_suite(ranks):
         def setUp(self):
             super().setUp()
             self._start_processes(multiprocessing.get_context("fork").Process)
+
+        def _test_accumulate_gradients_no_sync(self, *args, **options):
+            """It builds its model only for the names that it knows."""
+            suite.BACKEND = "gloo"
+            super()._test_accumulate_gradients_no_sync(*args, **options)
 
         @classmethod
         def _run(cls, *args, **options):

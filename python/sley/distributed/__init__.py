@@ -3,17 +3,11 @@
 import torch.distributed as dist
 
 from sley import Communicator
-from sley.distributed._backend import backend_of, create_backend
+from sley._registration import register
+from sley.distributed._backend import backend_of
 from sley.distributed._work import BackendError
 
 __all__ = ["BackendError", "communicator", "register"]
-
-
-def register() -> None:
-    """Make the name known to PyTorch. Only a package without its entry point needs this."""
-    dist.Backend.register_backend(
-        "sley", create_backend, extended_api=True, devices=["cpu", "cuda"]
-    )
 
 
 def communicator(group: dist.ProcessGroup | str | None = None) -> Communicator:

@@ -4,11 +4,13 @@ from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Any, cast
 
+import torch
 import torch.distributed as dist
 from torch._C import _distributed_c10d as c10d
 
 import sley
 from sley.distributed import _compat
+from sley.distributed._legacy import Group
 from sley.distributed._operations import Operations, explain
 from sley.distributed._startup import start
 
@@ -71,7 +73,7 @@ class Backend(Operations, c10d.Backend):  # type: ignore[misc]
         return Backend(child, kept)
 
 
-def create_backend(group: Any, pg_options: object) -> Backend:
+def create_backend(group: Any, pg_options: object) -> Operations:
     """`pg_options` may be a dict of `sley.Options`."""
     if pg_options is not None and not isinstance(pg_options, Mapping):
         raise TypeError(f"sley: pg_options is a dict of sley.Options, not {type(pg_options)}")
@@ -82,13 +84,26 @@ def create_backend(group: Any, pg_options: object) -> Backend:
         comm = start(group.store, group.group_rank, group.group_size, group.timeout, options)
     except sley.Error as error:
         raise explain(error, members) from error
+    if torch.__version__ < "2.14":
+        return Group(comm, members)
     _compat.mend_process_group()
     return Backend(comm, members)
 
 
+def _find_backend(group: dist.ProcessGroup) -> Operations | None:
+    if isinstance(group, Operations):
+        return group
+    for device in group._device_types:
+        backend = group._get_backend(device)
+        backend = getattr(backend, "wrapped_pg", backend)  # TORCH_DISTRIBUTED_DEBUG=DETAIL
+        if isinstance(backend, Operations):
+            return backend
+    return None
+
+
 def _inherited() -> sley.Options:
     """A sub-group would count its share of the CPUs as if the other ranks were not there."""
-    world = _compat.find_backend(dist.group.WORLD) if dist.group.WORLD else None
+    world = _find_backend(dist.group.WORLD) if dist.group.WORLD else None
     return {"threads": world._comm.threads} if world else {}
 
 
@@ -99,7 +114,7 @@ def backend_of(group: dist.ProcessGroup | str | None) -> Operations:
         group = dist.distributed_c10d._get_default_group()
     if not isinstance(group, dist.ProcessGroup):
         raise ValueError("this rank is not a member of the process group")
-    backend = _compat.find_backend(group)
+    backend = _find_backend(group)
     if not backend:
         raise ValueError(
             f'the process group\'s back end is "{dist.get_backend(group)}", not "sley"'

@@ -81,7 +81,8 @@ class Collectives:
             return
         if op != ReduceOp.PREMUL_SUM:
             self.refuse(f"there is no reduction {op.op}")
-        made = self._comm.create_premul_sum(float(op.factor))
+        _, factor = op.__getstate__()  # the one way to read it before PyTorch 2.14
+        made = self._comm.create_premul_sum(float(factor))
         try:
             yield made
         finally:

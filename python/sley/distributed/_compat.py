@@ -1,4 +1,4 @@
-"""What some versions of PyTorch need beyond a back end's own methods."""
+"""What PyTorch 2.14 needs beyond a back end's own methods."""
 
 import functools
 from collections.abc import Callable
@@ -10,16 +10,12 @@ from torch import Tensor
 from sley.distributed import _work
 from sley.distributed._operations import Operations
 
-_ISSUERS = ["allreduce", "allreduce_coalesced", "reduce", "broadcast", "allgather", "allgather_coalesced", "all_gather_single", "all_gather_single_coalesced", "gather", "scatter", "reduce_scatter", "reduce_scatter_single", "reduce_scatter_single_coalesced", "all_to_all_single", "alltoall", "barrier", "send", "recv", "recv_anysource", "_end_coalescing"]
-
-
-def find_backend(group: dist.ProcessGroup) -> Operations | None:
-    for device in group._device_types:
-        backend = group._get_backend(device)
-        backend = getattr(backend, "wrapped_pg", backend)  # TORCH_DISTRIBUTED_DEBUG=DETAIL
-        if isinstance(backend, Operations):
-            return backend
-    return None
+_ISSUERS = (
+    *("allreduce", "allreduce_coalesced", "reduce", "broadcast", "gather", "scatter", "barrier"),
+    *("allgather", "allgather_coalesced", "all_gather_single", "all_gather_single_coalesced"),
+    *("reduce_scatter", "reduce_scatter_single", "reduce_scatter_single_coalesced"),
+    *("all_to_all_single", "alltoall", "send", "recv", "recv_anysource", "_end_coalescing"),
+)
 
 
 def _forwards_to_python() -> bool:
