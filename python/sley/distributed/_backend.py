@@ -9,12 +9,15 @@ import torch.distributed as dist
 from torch._C import _distributed_c10d as c10d
 
 import sley
-from sley.distributed import _compat
+from sley.distributed import _compat, _shortcut
 from sley.distributed._legacy import Group
 from sley.distributed._operations import Operations, explain
 from sley.distributed._startup import start
 
 _NAME_BYTES = 63
+
+# With TORCH_DISTRIBUTED_DEBUG=DETAIL, PyTorch keeps only the C++ half of a back end alive.
+_in_use: set["Backend"] = set()
 
 
 class Backend(Operations, c10d.Backend):  # type: ignore[misc]
@@ -29,6 +32,15 @@ class Backend(Operations, c10d.Backend):  # type: ignore[misc]
         self.adopt(comm, members)
         self._options = c10d.Backend.Options("sley", timedelta(seconds=comm.info().timeout))
         self._options.global_ranks_in_group = list(members)
+        _in_use.add(self)
+
+    def abort(self) -> None:
+        super().abort()
+        _in_use.discard(self)
+
+    def shutdown(self) -> None:
+        super().shutdown()
+        _in_use.discard(self)
 
     @property
     def options(self) -> c10d.Backend.Options:
@@ -63,7 +75,7 @@ class Backend(Operations, c10d.Backend):  # type: ignore[misc]
         opts_override: c10d.Backend.Options | None = None,
     ) -> "Backend":
         if shrink_flags & dist.distributed_c10d.SHRINK_ABORT:
-            self.abort()
+            self._comm.abort()
         timeout = opts_override._timeout.total_seconds() if opts_override else None
         try:
             child = self.settled_communicator().shrink(drop=ranks_to_exclude, timeout=timeout)
@@ -87,6 +99,7 @@ def create_backend(group: Any, pg_options: object) -> Operations:
     if torch.__version__ < "2.14":
         return Group(comm, members)
     _compat.mend_process_group()
+    _shortcut.install()
     return Backend(comm, members)
 
 

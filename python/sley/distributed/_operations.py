@@ -111,22 +111,23 @@ class Operations:
             self._queue.run(self._on_host.refuse, f"a rank gives one tensor, not {len(items)}")
         return items[0]
 
+    def allreduce_if_plain(self, tensors: list[Tensor], opts: c10d.AllreduceOptions) -> bool:
+        """The call whose latency counts most, without the general path. False if it needs that."""
+        if len(tensors) != 1 or opts.asyncOp or not _is_plain(tensors[0]):
+            return False
+        code = OPS.get(hash(opts.reduceOp))
+        if code is None or opts.timeout > NO_TIMEOUT:
+            return False
+        try:
+            self._queue.run(_core.allreduce, self._comm.handle, None, tensors[0], None, code)
+        except sley.Error as error:
+            raise self._explain(error) from error
+        return True
+
     def allreduce(self, tensors: list[Tensor], opts: c10d.AllreduceOptions) -> Work | None:
-        tensor, op = self._one(tensors), opts.reduceOp
-        code = OPS.get(hash(op))
-        if (
-            code is not None
-            and not opts.asyncOp
-            and opts.timeout <= NO_TIMEOUT
-            and _is_plain(tensor)
-        ):
-            # The call whose latency counts most skips the general path.
-            try:
-                self._queue.run(_core.allreduce, self._comm.handle, None, tensor, None, code)
-            except sley.Error as error:
-                raise self._explain(error) from error
+        if self.allreduce_if_plain(tensors, opts):
             return None
-        return self.allreduce_coalesced(tensors, opts)
+        return self.allreduce_coalesced([self._one(tensors)], opts)
 
     allreduce_sparse = allreduce
 
@@ -269,7 +270,8 @@ class Operations:
 
 def _is_plain(tensor: Tensor) -> bool:
     return (
-        tensor.is_cpu
+        type(tensor) is Tensor
+        and tensor.is_cpu
         and tensor.layout is torch.strided
         and tensor.dtype in NATIVE_TYPES
         and tensor.is_contiguous()
