@@ -1,5 +1,6 @@
 """Making, shrinking and ending groups."""
 
+import gc
 import os
 import socket
 import subprocess
@@ -37,6 +38,38 @@ def test_subgroups(rank, size):
         assert members_of(group) == [2, 3]
         assert sley.distributed.communicator(group).threads == 3
         dist.destroy_process_group(group)
+
+
+@pytest.mark.skipif(torch.__version__ < "2.16", reason="PyTorch splits only groups on a GPU")
+@on_ranks(4)
+def test_split_group(rank, size):
+    halves = [[0, 2], [1, 3]]
+    half = dist.split_group(split_ranks=halves)
+    assert members_of(half) == halves[rank % 2]
+    some = dist.split_group(split_ranks=[[0, 1, 2]])
+    assert members_of(some) == [0, 1, 2] if rank < 3 else some == dist.GroupMember.NON_GROUP_MEMBER
+
+
+@needs_2_14
+@on_ranks(2)
+def test_watchers_of_the_dispatcher_see_an_all_reduce(rank, size):
+    with torch.profiler.profile() as profile:
+        dist.all_reduce(torch.ones(1))
+    assert "c10d::allreduce_" in [event.name for event in profile.events()]
+    seen = []
+    dist.group.WORLD.register_pre_hook(1, seen.append)
+    dist.all_reduce(torch.ones(1))
+    assert len(seen) == 1
+
+
+@needs_2_14
+@on_ranks(2)
+def test_under_the_debugging_wrapper(rank, size):
+    dist.set_debug_level(dist.DebugLevel.DETAIL)
+    group = dist.new_group()
+    gc.collect()
+    assert members_of(group) == [0, 1]
+    assert sley.distributed.communicator(group).size == 2
 
 
 @on_ranks(2, backend="gloo")

@@ -1,5 +1,7 @@
 """PyTorch's ways of training in parallel, against the same on Gloo."""
 
+import os
+
 import pytest
 import torch
 import torch._dynamo  # which every rank would import, for seconds
@@ -106,3 +108,18 @@ def test_compiled_functional_collectives(rank, size):
         return functional.all_reduce(half, "max", world) + 1
 
     assert step(torch.arange(3.0)).tolist() == [5, 9, 13]
+
+
+@on_ranks(2)
+def test_the_compiler_leaves_the_back_end_alone_at_a_graph_break(rank, size):
+    @torch.compile(backend="eager")
+    def step(x):
+        work = dist.all_reduce(x := x + 1, async_op=True)
+        work.wait()
+        dist.barrier()
+        dist.group.WORLD.allreduce([x]).wait()
+        return 2 * x
+
+    assert step(torch.ones(2)).tolist() == [16, 16]
+    traced = {code().co_filename for code in torch._dynamo.convert_frame.input_codes.seen if code()}
+    assert not [name for name in traced if f"{os.sep}sley{os.sep}distributed{os.sep}" in name]

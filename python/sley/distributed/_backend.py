@@ -11,7 +11,7 @@ from torch._C import _distributed_c10d as c10d
 import sley
 from sley.distributed import _compat, _shortcut
 from sley.distributed._legacy import Group
-from sley.distributed._operations import Operations, explain
+from sley.distributed._operations import Operations
 from sley.distributed._startup import start
 
 _NAME_BYTES = 63
@@ -22,8 +22,8 @@ _in_use: set["Backend"] = set()
 
 class Backend(Operations, c10d.Backend):  # type: ignore[misc]
     # PyTorch crashes on reading one of these that it has to take from its own class.
-    supports_shrinking = True
-    supports_splitting = supports_time_estimate = supports_reconfigure = supports_window = False
+    supports_shrinking = supports_splitting = True
+    supports_time_estimate = supports_reconfigure = supports_window = False
     supports_abort_hooks = _supports_time_estimate = False
     supports_coalescing = False  # batch_isend_irecv() then gives work for each message, as for Gloo
 
@@ -68,6 +68,22 @@ class Backend(Operations, c10d.Backend):  # type: ignore[misc]
             return c10d.ErrorType.COMM_ERROR
         return c10d.ErrorType.SUCCESS
 
+    def eager_connect_single_device(self, device: torch.device | None) -> None:
+        """A GPU is attached by the first collective that uses it."""
+
+    def perform_nocolor_split(self, device: torch.device | None) -> None:
+        """A new group needs nothing of the ranks outside it."""
+
+    def split(
+        self, store: dist.Store, ranks: list[int], opts: c10d.Backend.Options
+    ) -> "Backend | None":
+        if self._comm.rank not in ranks:
+            return None
+        members = [self._members[rank] for rank in ranks] if self._members else ranks
+        place = ranks.index(self._comm.rank), len(ranks), members
+        options: sley.Options = {"threads": self._comm.threads}
+        return Backend(start(store, *place, opts._timeout, options), members)
+
     def shrink(
         self,
         ranks_to_exclude: list[int],
@@ -92,10 +108,7 @@ def create_backend(group: Any, pg_options: object) -> Operations:
     name = f"torch:{group.group_id}".encode()[:_NAME_BYTES].decode(errors="ignore")
     options = cast(sley.Options, {"name": name, **_inherited(), **(pg_options or {})})
     members = group.global_ranks_in_group
-    try:
-        comm = start(group.store, group.group_rank, group.group_size, group.timeout, options)
-    except sley.Error as error:
-        raise explain(error, members) from error
+    comm = start(group.store, group.group_rank, group.group_size, members, group.timeout, options)
     if torch.__version__ < "2.14":
         return Group(comm, members)
     _compat.mend_process_group()

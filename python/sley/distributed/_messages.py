@@ -64,12 +64,15 @@ class Messages:
             Message(self, self._comm.post_recv(native(data), peer, tag), tensor, data)
         )
 
+    def sweep(self) -> None:
+        """Let go of the messages that have ended, though nobody has waited for them."""
+        for message in list(self.under_way):
+            message.is_completed()
+        self._next_sweep = 2 * len(self.under_way) + _FIRST_SWEEP
+
     def _keep(self, message: Message) -> Message:
-        """Those that nobody waits for are looked at whenever their number has doubled."""
         if len(self.under_way) >= self._next_sweep:
-            for earlier in list(self.under_way):
-                earlier.is_completed()
-            self._next_sweep = 2 * len(self.under_way) + _FIRST_SWEEP
+            self.sweep()
         self.under_way.add(message)
         return message
 

@@ -16,20 +16,10 @@ from sley.distributed._collectives import OPS, Collectives
 from sley.distributed._messages import Messages
 from sley.distributed._queue import Queue
 from sley.distributed._tensors import NATIVE_TYPES
-from sley.distributed._work import NO_TIMEOUT, BackendError, Batch, DeviceWork, Work, issued
+from sley.distributed._work import NO_TIMEOUT, BackendError, Batch, DeviceWork, Work, explain, issued
 
 _Item = TypeVar("_Item")
 _Job = Callable[[Collectives], None]
-
-
-def explain(error: sley.Error, members: Sequence[int] = ()) -> BackendError:
-    """`members` are the global ranks of a sub-group."""
-    text = f"sley: {error}"
-    if members and error.ranks:
-        text += f" (in a sub-group; at fault as global ranks: {[members[r] for r in error.ranks]})"
-    result = BackendError(text, error.ranks)
-    result.__cause__ = error
-    return result
 
 
 class Operations:
@@ -61,6 +51,7 @@ class Operations:
     def shutdown(self) -> None:
         self._queue.settle()
         self._stop_queue()
+        self._messages.sweep()
         self._comm.close()
 
     def _perform(self, job: _Job, timeout: timedelta, device: torch.device | None) -> None:

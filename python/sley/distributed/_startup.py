@@ -1,57 +1,61 @@
 """Starting a communicator through PyTorch's store."""
 
 import contextlib
+import time
+from collections.abc import Sequence
 from datetime import timedelta
 
 import torch.distributed as dist
 
 import sley
-from sley.distributed._work import BackendError
+from sley.distributed._work import BackendError, explain
+
+_LONGEST_NAP = 0.1
 
 
-class _Exchange:
-    """An allgather of bytes, with a key for each rank and round."""
-
-    def __init__(self, store: dist.Store, rank: int, size: int, timeout: timedelta) -> None:
-        self._store, self._rank, self._size, self._timeout = store, rank, size, timeout
-        self._own_keys: list[str] = []
-
-    def __call__(self, mine: bytes) -> list[bytes]:
-        keys = [f"sley/{len(self._own_keys)}/{rank}" for rank in range(self._size)]
-        self._own_keys.append(keys[self._rank])
-        self._store.set(keys[self._rank], mine)  # type: ignore[arg-type]
-        try:
-            self._store.wait(keys, self._timeout)
-        except dist.DistNetworkError:
-            raise
-        except RuntimeError as error:  # each kind of store has its own type for a timeout
-            absent = [rank for rank, key in enumerate(keys) if not self._store.check([key])]
-            raise BackendError(
-                f"sley: ranks {absent} did not join within {self._timeout.total_seconds():g} s",
-                absent,
-            ) from error
-        return self._store.multi_get(keys)
-
-    def erase(self) -> None:
-        """A store may have gone, or be unable to."""
-        with contextlib.suppress(RuntimeError):
-            for key in self._own_keys:
-                self._store.delete_key(key)
+def _await_keys(store: dist.Store, keys: list[str], seconds: float) -> None:
+    """A rank that gives up erases its key, so who has come is noted on the way, ever less often."""
+    began = time.monotonic()
+    absent = list(range(len(keys)))
+    next_count = _LONGEST_NAP
+    while not store.check(keys):
+        waited = time.monotonic() - began
+        if waited >= min(next_count, seconds):
+            absent = [rank for rank in absent if not store.check([keys[rank]])]
+            next_count *= 2
+        if waited >= seconds:
+            raise BackendError(f"sley: ranks {absent} did not join within {seconds:g} s", absent)
+        time.sleep(min(0.0002 + waited / 8, _LONGEST_NAP))
 
 
 def start(
-    store: dist.Store, rank: int, size: int, timeout: timedelta, options: sley.Options
+    store: dist.Store,
+    rank: int,
+    size: int,
+    members: Sequence[int],
+    timeout: timedelta,
+    options: sley.Options,
 ) -> sley.Communicator:
     """Only the group's members take part.
 
     Groups' names, and so these keys, are used again once the world has been destroyed. So no rank
     goes on until all have erased theirs.
     """
-    exchange = _Exchange(store, rank, size, timeout)
+    keys = [f"sley/{each}" for each in range(size)]
+
+    def allgather(mine: bytes) -> list[bytes]:
+        store.set(keys[rank], mine)  # type: ignore[arg-type]
+        _await_keys(store, keys, timeout.total_seconds())
+        return store.multi_get(keys)
+
     options = {"timeout": timeout.total_seconds(), **options}
     try:
-        comm = sley.Communicator(exchange(sley.unique_id())[0], rank, size, **options)
-    finally:
-        exchange.erase()
-    comm.barrier()
+        try:
+            comm = sley.Communicator.from_allgather(allgather, rank, size, **options)
+        finally:
+            with contextlib.suppress(RuntimeError):  # the store has gone, or cannot erase
+                store.delete_key(keys[rank])
+        comm.barrier()
+    except sley.Error as error:
+        raise explain(error, members) from error
     return comm

@@ -8,6 +8,8 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+import sley
+
 NO_TIMEOUT = timedelta(0)
 
 # `latest` is a weak reference to the work that this thread was last given.
@@ -20,6 +22,16 @@ class BackendError(dist.DistBackendError):
     def __init__(self, message: str, ranks: Sequence[int] = ()) -> None:
         super().__init__(message)
         self.ranks = tuple(ranks)
+
+
+def explain(error: sley.Error, members: Sequence[int] = ()) -> BackendError:
+    """`members` are the global ranks of a sub-group."""
+    text = f"sley: {error}"
+    if members and error.ranks:
+        text += f" (in a sub-group; at fault as global ranks: {[members[r] for r in error.ranks]})"
+    result = BackendError(text, error.ranks)
+    result.__cause__ = error
+    return result
 
 
 class Work(dist.Work):
