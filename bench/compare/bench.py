@@ -112,10 +112,15 @@ class Bench(contextlib.ExitStack):
         return self._start("Sley", [([program], {})], 2)
 
     def torch_job(
-        self, script: str, *arguments: str | Path, name: str = "PyTorch", python: Path | None = None
+        self,
+        script: str,
+        *arguments: str | Path,
+        name: str = "PyTorch",
+        python: Path | None = None,
+        ranks: int = 2,
     ) -> Job:
         python = python or self.peers.prefix("torch") / "bin/python"
-        return self._start_ranks(name, [python, "-BEs", WORKERS / script, *arguments], 2)
+        return self._start_ranks(name, [python, "-BEs", WORKERS / script, *arguments], ranks)
 
     def python_package(self) -> Path:
         """Build the package `sley` for PyTorch's Python, and return the folder that holds it."""

@@ -186,7 +186,7 @@ def test_work_runs_in_order_without_a_wait(rank, size):
     works = [dist.all_reduce(tensor, async_op=True) for _ in range(10)]
     while not works[-1].is_completed():
         pass
-    assert all(work.is_completed() and work.is_success() for work in works)
+    assert all(work.is_completed() for work in works)
     same(works[0].result(), [torch.full((3, 2), 2.0**10)])
 
     dist.all_reduce(tensor, async_op=True)

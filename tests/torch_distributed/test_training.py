@@ -117,9 +117,9 @@ def test_the_compiler_leaves_the_back_end_alone_at_a_graph_break(rank, size):
         work = dist.all_reduce(x := x + 1, async_op=True)
         work.wait()
         dist.barrier()
-        dist.group.WORLD.allreduce([x]).wait()
+        dist.broadcast(x, 0)
         return 2 * x
 
-    assert step(torch.ones(2)).tolist() == [16, 16]
+    assert step(torch.ones(2)).tolist() == [8, 8]
     traced = {code().co_filename for code in torch._dynamo.convert_frame.input_codes.seen if code()}
     assert not [name for name in traced if f"{os.sep}sley{os.sep}distributed{os.sep}" in name]

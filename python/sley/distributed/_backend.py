@@ -10,6 +10,7 @@ from torch._C import _distributed_c10d as c10d
 
 import sley
 from sley.distributed import _compat, _shortcut
+from sley.distributed._eager import eager
 from sley.distributed._legacy import Group
 from sley.distributed._operations import Operations
 from sley.distributed._startup import start
@@ -20,6 +21,7 @@ _NAME_BYTES = 63
 _in_use: set["Backend"] = set()
 
 
+@eager
 class Backend(Operations, c10d.Backend):  # type: ignore[misc]
     # PyTorch crashes on reading one of these that it has to take from its own class.
     supports_shrinking = supports_splitting = True

@@ -8,6 +8,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from sley.distributed import _work
+from sley.distributed._eager import eager
 from sley.distributed._operations import Operations
 
 _ISSUERS = (
@@ -25,6 +26,7 @@ def _forwards_to_python() -> bool:
 
 
 def _revealing(method: Callable[..., Any]) -> Callable[..., Any]:
+    @eager
     @functools.wraps(method)
     def call(*arguments: Any, **keywords: Any) -> Any:
         _work.issued.latest = None
@@ -35,6 +37,7 @@ def _revealing(method: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _reaching_sley(gather_single: Callable[..., Any]) -> Callable[..., Any]:
+    @eager
     @functools.wraps(gather_single)
     def call(group: dist.ProcessGroup, output: Tensor, *arguments: Any, **keywords: Any) -> Any:
         backend = group._get_backend(output.device)

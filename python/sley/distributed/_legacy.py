@@ -8,12 +8,14 @@ import torch.distributed as dist
 from torch._C import _distributed_c10d as c10d
 
 import sley
+from sley.distributed._eager import eager
 from sley.distributed._operations import Operations
 
 
 def _by_default(method: Callable[..., Any], count: int, options: Callable[[], object]) -> Any:
     """Callers reach the method directly, and may leave out the options that follow `count`."""
 
+    @eager
     @functools.wraps(method)
     def call(self: Operations, *arguments: object, **keywords: object) -> Any:
         if len(arguments) == count and not keywords:

@@ -7,12 +7,14 @@ import torch
 from torch import Tensor
 
 import sley
+from sley.distributed._eager import eager
 from sley.distributed._tensors import native, packed, room_for, store
 from sley.distributed._work import WatchedWork, Work
 
 _FIRST_SWEEP = 8
 
 
+@eager
 class Message(WatchedWork):
     def __init__(self, owner: "Messages", post: sley.Post, tensor: Tensor, data: Tensor) -> None:
         """When the post ends, `data` is copied to `tensor` if they differ."""

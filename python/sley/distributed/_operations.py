@@ -13,15 +13,25 @@ from torch._C import _distributed_c10d as c10d
 import sley
 from sley import _core
 from sley.distributed._collectives import OPS, Collectives
+from sley.distributed._eager import eager
 from sley.distributed._messages import Messages
 from sley.distributed._queue import Queue
 from sley.distributed._tensors import NATIVE_TYPES
-from sley.distributed._work import NO_TIMEOUT, BackendError, Batch, DeviceWork, Work, explain, issued
+from sley.distributed._work import (
+    NO_TIMEOUT,
+    BackendError,
+    Batch,
+    DeviceWork,
+    Work,
+    explain,
+    issued,
+)
 
 _Item = TypeVar("_Item")
 _Job = Callable[[Collectives], None]
 
 
+@eager
 class Operations:
     """A blocking collective runs on the caller's thread, and returns None as NCCL's do."""
 

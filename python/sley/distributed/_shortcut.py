@@ -15,6 +15,7 @@ import torch.distributed as dist
 from torch._C import _len_torch_dispatch_stack
 from torch._C._autograd import _profiler_enabled
 
+from sley.distributed._eager import eager
 from sley.distributed._operations import Operations
 
 _RECORDER_VARIABLES = "TORCH_FR_BUFFER_SIZE", "TORCH_NCCL_TRACE_BUFFER_SIZE"
@@ -30,12 +31,15 @@ def _wants(*variables: str) -> bool:
 def _look_up(group: dist.ProcessGroup) -> Operations | bool:
     cpu = torch.device("cpu")
     backend = group._get_backend(cpu) if cpu in group._device_types else None
-    direct = isinstance(backend, Operations) and not _wants("TORCH_DIST_NAN_CHECK", *_RECORDER_VARIABLES)
+    direct = isinstance(backend, Operations) and not _wants(
+        "TORCH_DIST_NAN_CHECK", *_RECORDER_VARIABLES
+    )
     _backends[group] = direct and backend
     return _backends[group]  # type: ignore[no-any-return]
 
 
 def _with_shortcut(allreduce: Callable[..., Any]) -> Callable[..., Any]:
+    @eager
     @functools.wraps(allreduce)
     def call(group: dist.ProcessGroup, *arguments: Any, **keywords: Any) -> Any:
         backend = _backends.get(group)
@@ -56,6 +60,7 @@ def _with_shortcut(allreduce: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _closing_shortcut(register_hook: Callable[..., Any]) -> Callable[..., Any]:
+    @eager
     @functools.wraps(register_hook)
     def call(group: dist.ProcessGroup, *arguments: Any, **keywords: Any) -> Any:
         _backends[group] = False

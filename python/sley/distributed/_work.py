@@ -9,6 +9,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 import sley
+from sley.distributed._eager import eager
 
 NO_TIMEOUT = timedelta(0)
 
@@ -34,6 +35,7 @@ def explain(error: sley.Error, members: Sequence[int] = ()) -> BackendError:
     return result
 
 
+@eager
 class Work(dist.Work):
     """An outcome, as PyTorch asks for it. A subclass says how to bring it about."""
 
@@ -102,6 +104,7 @@ class Work(dist.Work):
         return future
 
 
+@eager
 class DeviceWork(Work):
     """Work that is already on the device's current stream. A wait orders streams, not the host."""
 
