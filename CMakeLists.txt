@@ -8,6 +8,7 @@ project(sley VERSION ${version} LANGUAGES C
 
 option(SLEY_BUILD_TOOLS "Build the sley command (needs Jansson)" ON)
 option(SLEY_BUILD_CANN "Build libsley_cann, the CANN front end" ON)
+option(SLEY_BUILD_CUDA "Build the GPU back end, if the CUDA toolkit is found" ON)
 option(SLEY_BUILD_TESTS "Build the tests (needs cmocka and SIMDe)" OFF)
 option(SLEY_BUILD_PYTHON "Build the Python package (needs Python 3.11)" ${SLEY_BUILD_TESTS})
 option(SLEY_WERROR "Treat warnings as errors" OFF)
@@ -19,6 +20,9 @@ include(cmake/Install.cmake)
 find_package(Threads REQUIRED)
 
 add_subdirectory(src)
+if(SLEY_BUILD_CUDA)
+  add_subdirectory(src/cuda)
+endif()
 add_subdirectory(bench/comm)
 add_subdirectory(bench/kernel)
 if(SLEY_BUILD_CANN)

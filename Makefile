@@ -15,8 +15,10 @@ CTEST := SLEY_FLIGHT_DIR=off ctest --output-on-failure --no-tests=error --parall
 all:
 	@scripts/setup build
 	cmake --preset release --log-level=WARNING $(CMAKE_FLAGS)
-	cmake --build build/release
+	cmake --build build/release $(TARGETS)
 
+# The demo needs only the command, and so does not wait for nvcc.
+demo: TARGETS := --target sley_command
 demo: all
 	build/release/bin/sley demo
 

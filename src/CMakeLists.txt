@@ -1,6 +1,6 @@
 # libsley. Each layer is an object library, and calls only those listed before it.
 
-set(layers base kernel stream transport comm onesided collective fused fused/moe)
+set(layers base kernel stream transport comm onesided collective fused fused/moe device)
 
 # The same objects with their internal names visible, for tests and kernel benchmarks.
 add_library(sley_internal STATIC EXCLUDE_FROM_ALL)

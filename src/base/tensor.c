@@ -92,7 +92,7 @@ static sley_status check_view(const sley_tensor *view)
         return sley_fail(SLEY_EINVAL, "has %d dimensions; the limit is %d", view->ndim,
                          SLEY_MAX_DIMS);
     if (view->memory == SLEY_MEMORY_CUDA)
-        return sley_fail(SLEY_EUNSUPPORTED, "is in CUDA memory, and there is no GPU back end");
+        return sley_fail(SLEY_EUNSUPPORTED, "is in CUDA memory, which this call does not take");
     if (view->memory != SLEY_MEMORY_HOST)
         return sley_fail(SLEY_EINVAL, "is in memory of unknown kind %d", (int)view->memory);
     for (int d = 0; d < view->ndim; d++) {

@@ -16,6 +16,15 @@ struct sley_span {
  * or `name[index]` if the index is not negative. */
 sley_status sley_tensor_check(const sley_tensor *view, const char *name, int64_t index);
 
+/* A view that may be in device memory, as the checks take it. They never touch the data. */
+static inline sley_tensor sley_tensor_as_host(const sley_tensor *view)
+{
+    sley_tensor copy = *view;
+    if (copy.memory == SLEY_MEMORY_CUDA)
+        copy.memory = SLEY_MEMORY_HOST;
+    return copy;
+}
+
 /* The rest take checked views. */
 
 /* The product of the first `dims` dimensions. */

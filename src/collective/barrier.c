@@ -21,6 +21,8 @@ sley_status sley_barrier(sley_comm *comm, int64_t timeout_us, sley_stream *strea
         return st;
     if (sley_timeout_check(timeout_us) != SLEY_OK)
         return sley_order_refuse(comm, stream, SLEY_CALL_BARRIER);
+    if (sley_stream_backend(stream))
+        return sley_stream_backend(stream)->barrier(comm, stream, timeout_us);
     return sley_order_submit(comm, stream, run_barrier, &timeout_us, sizeof timeout_us);
 }
 

@@ -94,7 +94,8 @@ static sley_status check_pointers(const struct side *side, const sley_comm *comm
     return st;
 }
 
-static sley_status check_buffers(const struct sley_flow *flow, const sley_comm *comm)
+static sley_status check_buffers(const struct sley_flow *flow, const sley_comm *comm,
+                                 bool on_device)
 {
     struct side in = side_of(flow->dst, &flow->in, comm);
     struct side out = side_of(flow->src, &flow->out, comm);
@@ -106,7 +107,7 @@ static sley_status check_buffers(const struct sley_flow *flow, const sley_comm *
         return sley_fail_null("src");
     if (sley_spans_overlap(written, read) && overlaps_out_of_place(&in, &out, comm->rank))
         return sley_fail(SLEY_EINVAL, "dst overlaps src, and the call is not in place");
-    if (comm->check_pointers &&
+    if (comm->check_pointers && !on_device &&
         (check_pointers(&in, comm, SLEY_ACCESS_READ_WRITE, "dst") != SLEY_OK ||
          check_pointers(&out, comm, SLEY_ACCESS_READ, "src") != SLEY_OK))
         return SLEY_EINVAL;
@@ -116,8 +117,11 @@ static sley_status check_buffers(const struct sley_flow *flow, const sley_comm *
 static sley_status submit(sley_comm *comm, sley_stream *stream, struct sley_flow *flow,
                           size_t bytes, sley_status checked)
 {
+    const struct sley_backend *backend = sley_stream_backend(stream);
     if (checked == SLEY_OK)
-        checked = check_buffers(flow, comm);
+        checked = check_buffers(flow, comm, backend);
+    if (checked == SLEY_OK && backend)
+        return backend->flow(comm, stream, flow, bytes);
     return sley_request_submit(comm, stream, &flow->request, bytes, checked);
 }
 

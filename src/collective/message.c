@@ -321,8 +321,8 @@ static sley_status run_message(sley_comm *comm, void *message, bool cancelled)
     return run_messages(comm, &message, 1, cancelled);
 }
 
-sley_status sley_message_check(sley_comm *comm, struct sley_message *message, size_t count,
-                               bool from_any)
+static sley_status check_arguments(sley_comm *comm, struct sley_message *message, size_t count,
+                                   bool from_any)
 {
     sley_status st = sley_comm_check(comm);
     if (st == SLEY_OK)
@@ -332,9 +332,16 @@ sley_status sley_message_check(sley_comm *comm, struct sley_message *message, si
     if (!from_any && (message->peer < 0 || message->peer >= comm->size))
         return sley_fail(SLEY_EINVAL, "peer is %d; ranks are from 0 to %d", message->peer,
                          comm->size - 1);
+    return count > 0 && !message->data ? sley_fail_null(message->sends ? "src" : "dst") : SLEY_OK;
+}
+
+sley_status sley_message_check(sley_comm *comm, struct sley_message *message, size_t count,
+                               bool from_any)
+{
+    sley_status st = check_arguments(comm, message, count, from_any);
+    if (st != SLEY_OK)
+        return st;
     const char *name = message->sends ? "src" : "dst";
-    if (count > 0 && !message->data)
-        return sley_fail_null(name);
     struct sley_span span = {(uintptr_t)message->data, (uintptr_t)message->data + message->bytes};
     return sley_comm_check_span(comm, span,
                                 message->sends ? SLEY_ACCESS_READ : SLEY_ACCESS_READ_WRITE, name);
@@ -344,9 +351,13 @@ static sley_status submit(sley_comm *comm, sley_stream *stream, struct sley_mess
                           size_t count, bool from_any)
 {
     static const struct sley_batch together = {run_messages, .last = true};
-    sley_status st = sley_message_check(comm, message, count, from_any);
+    const struct sley_backend *backend = sley_stream_backend(stream);
+    sley_status st =
+        (backend ? check_arguments : sley_message_check)(comm, message, count, from_any);
     if (st != SLEY_OK)
         return st;
+    if (backend)
+        return backend->message(comm, stream, message);
     if (sley_group_is_open())
         return sley_group_add_to_batch(comm, stream, &together, message, sizeof *message);
     return sley_order_submit(comm, stream, run_message, message, sizeof *message);

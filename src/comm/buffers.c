@@ -261,7 +261,7 @@ sley_status sley_comm_check_views(const sley_comm *comm, const sley_tensor *view
                                   sley_access access, const char *name)
 {
     sley_status st = SLEY_OK;
-    for (int64_t i = 0; comm->check_pointers && views && st == SLEY_OK && i < count; i++) {
+    for (int64_t i = 0; comm && comm->check_pointers && views && st == SLEY_OK && i < count; i++) {
         char label[64];
         snprintf(label, sizeof label, "%s[%" PRId64 "]", name, i);
         st = check_view(comm, &views[i], access, count > 1 ? label : name);

@@ -17,7 +17,8 @@ static inline sley_status sley_comm_check_span(const sley_comm *comm, struct sle
     return comm->check_pointers ? sley_buffers_check(comm, span, access, name) : SLEY_OK;
 }
 
-/* The same for `count` views that sley_tensor_check() has passed. Gaps in them may be anything. */
+/* The same for `count` views that sley_tensor_check() has passed. Gaps in them may be anything.
+ * With no `comm`, as for views of a device's memory, all pass. */
 sley_status sley_comm_check_views(const sley_comm *comm, const sley_tensor *views, int64_t count,
                                   sley_access access, const char *name);
 

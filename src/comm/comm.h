@@ -8,6 +8,7 @@
 #include "comm/life.h"
 #include "comm/order.h"
 #include "kernel/family.h"
+#include "stream/backend.h"
 #include "transport/segment.h"
 #include "transport/transport.h"
 
@@ -18,6 +19,7 @@
  * may share with its parent. */
 enum sley_part_id {
     SLEY_PART_BUFFERS,
+    SLEY_PART_DEVICE,
     SLEY_PART_WINDOWS,
     SLEY_PART_EXCHANGE,
     SLEY_PART_RELAY,
@@ -113,6 +115,19 @@ static inline struct sley_member *sley_comm_member(const sley_comm *comm, int ra
 static inline bool sley_comm_is_remote(const sley_comm *comm, int rank)
 {
     return sley_comm_member(comm, rank)->network.is_mirror;
+}
+
+/* How SLEY_PART_DEVICE starts. */
+struct sley_device_part {
+    struct sley_part part;
+    const struct sley_backend *backend;
+};
+
+/* Null unless the rank has been attached to a device. */
+static inline const struct sley_backend *sley_comm_backend(const sley_comm *comm)
+{
+    const struct sley_part *part = atomic_load(&comm->parts[SLEY_PART_DEVICE]);
+    return part ? ((const struct sley_device_part *)part)->backend : NULL;
 }
 
 /* A checked timeout, with the default filled in. */

@@ -6,8 +6,10 @@ static sley_status finalize(sley_comm *comm)
 {
     sley_order_drain(comm);
     struct sley_call call;
-    sley_status st =
-        sley_call_begin(&call, comm, &(struct sley_stamp){.kind = SLEY_CALL_FINALIZE}, false);
+    const struct sley_backend *backend = sley_comm_backend(comm);
+    sley_status st = backend ? backend->drain(comm) : SLEY_OK;
+    if (st == SLEY_OK)
+        st = sley_call_begin(&call, comm, &(struct sley_stamp){.kind = SLEY_CALL_FINALIZE}, false);
     if (st == SLEY_OK) {
         st = sley_comm_flush(comm);
         st = sley_call_end(&call, st == SLEY_OK ? sley_ballot(&call, NULL, 0) : st);
@@ -49,7 +51,7 @@ static bool may_block(const sley_comm *comm)
 {
     return atomic_load(&comm->order->completed) < atomic_load(&comm->order->issued) ||
            atomic_load(&comm->phase) == SLEY_PHASE_FINALIZING ||
-           atomic_load(&comm->parts[SLEY_PART_WINDOWS]);
+           atomic_load(&comm->parts[SLEY_PART_WINDOWS]) || sley_comm_backend(comm);
 }
 
 static bool free_in_background(sley_comm *comm)

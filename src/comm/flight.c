@@ -90,6 +90,7 @@ static const struct {
     [SLEY_CALL_SPLIT] = {"split", 0},
     [SLEY_CALL_DUPLICATE] = {"duplicate", 0},
     [SLEY_CALL_GROW] = {"grow", 0},
+    [SLEY_CALL_ATTACH_CUDA] = {"attach_cuda", 0},
     [SLEY_CALL_FINALIZE] = {"finalize", 0},
     [SLEY_CALL_REDUCE] = {"reduce", HAS_COUNT | HAS_OP | HAS_ROOT},
     [SLEY_CALL_BROADCAST] = {"broadcast", HAS_COUNT | HAS_ROOT},

@@ -40,7 +40,8 @@ enum sley_call_kind {
     SLEY_CALL_MOE_DISPATCH = 30,
     SLEY_CALL_MOE_COMBINE = 31,
     SLEY_CALL_GROW = 40,
-    SLEY_CALL_UNNAMED = 50 /* refused by a front end */
+    SLEY_CALL_UNNAMED = 50, /* refused by a front end */
+    SLEY_CALL_ATTACH_CUDA = 60
 };
 
 /* All that the ranks of a collective must agree on. Members that do not apply are zero. */

@@ -10,6 +10,8 @@ struct sley_batch {
     /* If set, all of a handle's go together, after its other operations. Otherwise only those do
      * that were recorded one after another. */
     bool last;
+    /* They only put work on a device's stream and wait for no peer, so they need no worker. */
+    bool at_once;
 };
 
 struct sley_recorded {

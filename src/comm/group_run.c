@@ -130,11 +130,22 @@ static void keep_first_failure(struct launch *launch, sley_status st)
         *launch->error = *sley_error_last();
 }
 
+static bool runs_at_once(const struct share *share)
+{
+    const struct sley_recorded *operations = share->launch->operations;
+    size_t i = share->first;
+    while (i < share->end && operations[i].batch && operations[i].batch->at_once)
+        i++;
+    return i == share->end;
+}
+
 /* Without a worker, the share could wait for ever for one that is to run after it. So its
  * communicators fail, and then it waits for nothing. */
 static void hand_over(struct launch *launch, struct share *share)
 {
     share->handed = true;
+    if (runs_at_once(share))
+        return;
     struct sley_part *part = NULL;
     /* The last operation's handle is the last of no other share. */
     sley_status st = sley_comm_part(launch->operations[share->end - 1].comm, &part,
@@ -258,15 +269,16 @@ static sley_status arrive(void *arg, bool cancelled)
 static int compare_operations(const void *left, const void *right)
 {
     const struct sley_recorded *pair[] = {left, right};
-    uint64_t keys[2][4];
+    uint64_t keys[2][5];
     for (int i = 0; i < 2; i++) {
         keys[i][0] = (uintptr_t)pair[i]->comm->order;
         keys[i][1] = goes_last(pair[i]);
         keys[i][2] = pair[i]->comm->control->job.name;
-        keys[i][3] = pair[i]->position;
+        keys[i][3] = goes_last(pair[i]) && !pair[i]->batch->at_once;
+        keys[i][4] = pair[i]->position;
     }
     int k = 0;
-    while (k < 3 && keys[0][k] == keys[1][k])
+    while (k < 4 && keys[0][k] == keys[1][k])
         k++;
     return (keys[0][k] > keys[1][k]) - (keys[0][k] < keys[1][k]);
 }

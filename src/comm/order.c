@@ -97,7 +97,7 @@ static sley_status run_ticket(void *payload, bool cancelled)
 sley_status sley_order_reserve(sley_comm *comm, sley_stream *stream, sley_comm_fn *fn, size_t bytes,
                                void **payload)
 {
-    if (sley_group_is_open())
+    if (sley_group_is_open() && !sley_stream_backend(stream))
         return sley_group_add(comm, stream, fn, bytes, payload);
     void *storage = NULL;
     sley_status st =
@@ -152,7 +152,9 @@ sley_status sley_order_refuse(sley_comm *comm, sley_stream *stream, enum sley_ca
     struct sley_error error = *sley_error_last();
     struct refusal refusal = {.kind = kind};
     sley_append(refusal.reason, sizeof refusal.reason, "%s", error.message);
-    sley_order_submit(comm, stream, run_refusal, &refusal, sizeof refusal);
+    /* An operation on a device's stream takes its number when it is called. */
+    sley_order_submit(comm, sley_stream_backend(stream) ? NULL : stream, run_refusal, &refusal,
+                      sizeof refusal);
     return sley_error_raise(&error);
 }
 

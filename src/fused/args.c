@@ -72,6 +72,8 @@ static sley_status check_x_and_y(const sley_gmm_plan *plan, const sley_gmm_args 
         if (sley_tensors_collide(sley_operand_view(&x, g), sley_operand_view(&y, g)))
             return sley_fail(SLEY_EINVAL, "y overlaps x in group %d", g);
     }
+    if (plan->backend)
+        return SLEY_OK;
     st = sley_comm_check_views(plan->comm, args->x, args->x_count, SLEY_ACCESS_READ, "x");
     return st == SLEY_OK ? sley_comm_check_views(plan->comm, args->y, args->y_count,
                                                  SLEY_ACCESS_READ_WRITE, "y")

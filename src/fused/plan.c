@@ -134,8 +134,10 @@ static sley_status fill_plan(sley_gmm_plan *plan, sley_comm *comm, const sley_gm
     plan->collective = (sley_gmm_collective)desc->collective;
     plan->activation = (sley_activation)desc->activation;
     plan->groups = (int)desc->groups;
-    sley_status st = fill_groups(plan->group, comm, desc);
+    sley_status st = fill_groups(plan->group, plan->backend ? NULL : comm, desc);
     plan->dtype = plan->group[0].weights.dtype;
+    if (plan->backend)
+        return st;
     bool gathers = plan->collective == SLEY_GMM_ALLGATHER;
     if (st == SLEY_OK)
         st = sley_workspace_get(comm, &plan->workspace);
@@ -165,18 +167,28 @@ sley_status sley_gmm_plan_create(sley_gmm_plan **out, sley_comm *comm, const sle
     sley_status st = sley_comm_check(comm);
     if (st == SLEY_OK)
         st = sley_options_read(&desc, sizeof desc, given, "sley_gmm_desc");
-    if (st == SLEY_OK)
-        st = check_desc(comm, &desc);
     if (st != SLEY_OK)
         return st;
+    const struct sley_backend *backend = sley_comm_backend(comm);
+    if (backend && desc.weight && desc.groups > 0 && desc.weight->memory == SLEY_MEMORY_CUDA)
+        return backend->plan(out, comm, &desc);
+    return sley_gmm_plan_make(out, comm, &desc, NULL);
+}
 
+sley_status sley_gmm_plan_make(sley_gmm_plan **out, sley_comm *comm, const sley_gmm_desc *desc,
+                               const struct sley_backend *backend)
+{
+    sley_status st = check_desc(backend ? NULL : comm, desc);
+    if (st != SLEY_OK)
+        return st;
     sley_gmm_plan *plan =
-        sley_alloc(sizeof *plan + matrices_of(&desc) * sizeof *plan->group, "a plan");
+        sley_alloc(sizeof *plan + matrices_of(desc) * sizeof *plan->group, "a plan");
     if (!plan)
         return SLEY_ENOMEM;
     atomic_init(&plan->users, 1);
     plan->group = (struct sley_plan_group *)(plan + 1);
-    st = fill_plan(plan, comm, &desc);
+    plan->backend = backend;
+    st = fill_plan(plan, comm, desc);
     if (st == SLEY_OK)
         *out = plan;
     else

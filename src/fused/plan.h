@@ -16,10 +16,17 @@ struct sley_plan_group {
     int64_t bias_stride;
 };
 
+/* The largest tile, and what its height is a multiple of. */
+struct sley_tiling {
+    int64_t rows, row_unit, floats;
+};
+
 struct sley_gmm_plan {
     atomic_int users; /* the caller, and each queued run; none if it is a struct sley_lone_plan */
     sley_comm *comm;
     uint64_t comm_serial;
+    const struct sley_backend *backend; /* if set, it has none of the host's resources below */
+    struct sley_tiling tiling;          /* the back end's */
     struct sley_workspace *workspace;
     struct sley_team *team;
     struct sley_exchange *exchange; /* null if no data goes to a peer */
@@ -31,6 +38,10 @@ struct sley_gmm_plan {
     /* With an activation these are the gates, and as many up projections follow. */
     struct sley_plan_group *group;
 };
+
+/* sley_gmm_plan_create() for a description that has been read. `backend` may be null. */
+sley_status sley_gmm_plan_make(sley_gmm_plan **plan, sley_comm *comm, const sley_gmm_desc *desc,
+                               const struct sley_backend *backend);
 
 /* A plan of one group, which lasts for one call. */
 struct sley_lone_plan {

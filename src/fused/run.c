@@ -121,6 +121,8 @@ sley_status sley_gmm_refuse(sley_comm *comm, sley_gmm_collective collective, sle
 
 sley_status sley_gmm_submit(sley_gmm_plan *plan, const sley_gmm_args *args, sley_stream *stream)
 {
+    if (plan->backend)
+        return plan->backend->gmm(plan, args, stream);
     struct sley_epilogue norm;
     sley_status st = sley_gmm_args_check(plan, &norm, args);
     if (st != SLEY_OK)

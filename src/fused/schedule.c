@@ -21,13 +21,15 @@ static int64_t even_cut(int64_t total, int64_t most, int64_t unit)
 /* Size the tile at its position, or else the first of the next group that has any output. */
 static void settle(const struct sley_problem *problem, struct sley_tile *tile)
 {
+    static const struct sley_tiling on_cpu = {MAX_TILE_ROWS, ROW_UNIT, SLEY_TILE_FLOATS};
+    const struct sley_tiling *most = problem->plan->backend ? &problem->plan->tiling : &on_cpu;
     for (; !sley_tile_is_end(problem, tile); *tile = (struct sley_tile){.group = tile->group + 1}) {
         int64_t m = sley_problem_rows(problem, tile->group);
         int64_t n = problem->plan->group[tile->group].weights.n;
         if (m == 0 || tile->col >= n)
             continue;
-        int64_t height = even_cut(m, MAX_TILE_ROWS, ROW_UNIT);
-        int64_t widest = SLEY_TILE_FLOATS / height / SLEY_GEMM_COLUMN_UNIT * SLEY_GEMM_COLUMN_UNIT;
+        int64_t height = even_cut(m, most->rows, most->row_unit);
+        int64_t widest = most->floats / height / SLEY_GEMM_COLUMN_UNIT * SLEY_GEMM_COLUMN_UNIT;
         tile->rows = sley_min(height, m - tile->row);
         tile->cols = sley_min(even_cut(n, widest, SLEY_GEMM_COLUMN_UNIT), n - tile->col);
         tile->stride = sley_round_up(tile->cols, SLEY_GEMM_COLUMN_UNIT);

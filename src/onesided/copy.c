@@ -81,3 +81,11 @@ void sley_copy_run(const struct sley_copy *copy)
         done += sley_rows_bytes(&rows);
     }
 }
+
+bool sley_copy_stays(const struct sley_copy *copy)
+{
+    bool same = copy->dst == copy->src;
+    for (int d = 0; d < copy->ndim; d++)
+        same = same && copy->axes[d].dst_step == copy->axes[d].src_step;
+    return same;
+}

@@ -31,6 +31,9 @@ static inline void sley_copy_describe_run(struct sley_copy *copy, void *dst, con
  * start at byte `from` and end by byte `to`, which is greater. */
 struct sley_rows sley_copy_rows_at(const struct sley_copy *copy, int64_t from, int64_t to);
 
+/* Whether it would leave every byte where it is. */
+bool sley_copy_stays(const struct sley_copy *copy);
+
 /* Carry it out, with both sides in reach of plain loads and stores. */
 void sley_copy_run(const struct sley_copy *copy);
 

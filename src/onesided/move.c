@@ -42,8 +42,8 @@ static bool is_misaligned(enum sley_move_kind kind, const sley_tensor *dst)
     return kind == SLEY_MOVE_ADD && (uintptr_t)dst->data % sley_dtype_size(dst->dtype) != 0;
 }
 
-static sley_status check_views(const sley_window *window, enum sley_move_kind kind,
-                               const sley_tensor *dst, const sley_tensor *src)
+sley_status sley_move_check_views(const sley_window *window, enum sley_move_kind kind,
+                                  const sley_tensor *dst, const sley_tensor *src)
 {
     bool get = kind == SLEY_MOVE_GET;
     sley_status st = sley_move_check_local(get ? dst : src, get ? "dst" : "src", get);
@@ -129,23 +129,15 @@ static bool accept_dense(struct sley_move *move, const sley_window *window,
                                (struct sley_span){from, from + bytes});
 }
 
-static bool stays_in_place(const struct sley_copy *copy)
-{
-    bool same = copy->dst == copy->src;
-    for (int d = 0; d < copy->ndim; d++)
-        same = same && copy->axes[d].dst_step == copy->axes[d].src_step;
-    return same;
-}
-
 static __attribute__((noinline)) sley_status
 check_in_full(struct sley_move *move, const sley_window *window, enum sley_move_kind kind,
               const sley_tensor *dst, const sley_tensor *src, int peer)
 {
-    sley_status st = check_views(window, kind, dst, src);
+    sley_status st = sley_move_check_views(window, kind, dst, src);
     if (st != SLEY_OK)
         return st;
     sley_move_describe(move, &window->region, kind, dst, src, peer);
-    if (kind != SLEY_MOVE_ADD && stays_in_place(&move->copy))
+    if (kind != SLEY_MOVE_ADD && sley_copy_stays(&move->copy))
         return SLEY_OK;
     bool get = kind == SLEY_MOVE_GET;
     sley_tensor remote = sley_move_remote_view(&window->region, get ? src : dst, peer);
@@ -244,7 +236,7 @@ static __attribute__((noinline)) sley_status move_stripes(const struct sley_move
 static sley_status move_part(const struct sley_move *move, int64_t from, int64_t to)
 {
     const struct sley_copy *copy = &move->copy;
-    if (from == to || stays_in_place(copy))
+    if (from == to || sley_copy_stays(copy))
         return SLEY_OK;
     if (copy->ndim == 0 && copy->bytes < SLEY_STREAMED_BYTES)
         return move_run(move, copy->dst + from, copy->src + from, to - from);

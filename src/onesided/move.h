@@ -32,6 +32,10 @@ sley_status sley_move_check_remote(const sley_window *window, const sley_tensor 
                                    const char *name, bool written);
 sley_status sley_move_check_local(const sley_tensor *view, const char *name, bool written);
 
+/* Both of those, and that the views agree in type and shape. */
+sley_status sley_move_check_views(const sley_window *window, enum sley_move_kind kind,
+                                  const sley_tensor *dst, const sley_tensor *src);
+
 /* A view of this rank's copy of the region, moved to the same place in `peer`'s. */
 sley_tensor sley_move_remote_view(const struct sley_region *region, const sley_tensor *view,
                                   int peer);

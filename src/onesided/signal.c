@@ -17,6 +17,13 @@ sley_status sley_signal_refuse(const sley_window *window, uintptr_t address, siz
                                   "the signal");
 }
 
+sley_status sley_signal_op_check(sley_signal_op op)
+{
+    if (op != SLEY_SIGNAL_SET && op != SLEY_SIGNAL_ADD)
+        return sley_fail(SLEY_EINVAL, "op is %d, which is not a sley_signal_op", (int)op);
+    return SLEY_OK;
+}
+
 struct notice {
     int peer;
     bool add;
@@ -32,9 +39,7 @@ static inline sley_status check_notice(struct notice *notice, const sley_window 
         return st;
     *notice = (struct notice){peer, op == SLEY_SIGNAL_ADD,
                               sley_window_offset(window, (uintptr_t)signal), value};
-    if (op != SLEY_SIGNAL_SET && op != SLEY_SIGNAL_ADD)
-        return sley_fail(SLEY_EINVAL, "op is %d, which is not a sley_signal_op", (int)op);
-    return sley_window_has_rank(window, peer) ? SLEY_OK
+    return sley_window_has_rank(window, peer) ? sley_signal_op_check(op)
                                               : sley_window_fail_rank(window, peer, "peer");
 }
 
@@ -48,6 +53,11 @@ static sley_status run_notice(sley_window *window, void *arg)
 sley_status sley_signal(sley_window *window, int64_t *signal, sley_signal_op op, int64_t value,
                         int peer, sley_stream *stream)
 {
+    if (sley_stream_backend(stream))
+        return sley_window_access(
+            window, stream,
+            (struct sley_access_request){
+                .signals = true, .peer = peer, .signal = signal, .op = op, .value = value});
     struct notice notice;
     sley_status st = check_notice(&notice, window, signal, op, value, peer);
     if (st != SLEY_OK)
@@ -71,6 +81,16 @@ sley_status sley_put_signal(sley_window *window, const sley_tensor *dst, const s
                             int64_t *signal, sley_signal_op op, int64_t value, int peer,
                             sley_stream *stream)
 {
+    if (sley_stream_backend(stream))
+        return sley_window_access(window, stream,
+                                  (struct sley_access_request){.puts = true,
+                                                               .signals = true,
+                                                               .dst = dst,
+                                                               .src = src,
+                                                               .peer = peer,
+                                                               .signal = signal,
+                                                               .op = op,
+                                                               .value = value});
     struct delivery delivery;
     sley_status st = sley_move_check(&delivery.move, window, SLEY_MOVE_PUT, dst, src, peer);
     if (st == SLEY_OK)
@@ -91,7 +111,7 @@ sley_status sley_signal_read(sley_window *window, int64_t *value, const int64_t 
     return SLEY_OK;
 }
 
-static sley_status check_compare(sley_compare compare)
+sley_status sley_compare_check(sley_compare compare)
 {
     if ((unsigned)compare > SLEY_LE)
         return sley_fail(SLEY_EINVAL, "compare is %d, which is not a sley_compare", (int)compare);
@@ -113,7 +133,7 @@ static inline sley_status check_one(struct sley_condition *condition, const sley
                                          .value = value};
     if (*from != SLEY_ANY_RANK && !sley_window_has_rank(window, *from))
         return sley_window_fail_rank(window, *from, "from");
-    return check_compare(compare);
+    return sley_compare_check(compare);
 }
 
 static sley_status check_senders(const sley_window *window, const int *from, int64_t count,
@@ -152,7 +172,7 @@ static sley_status check_many(struct sley_condition *condition, const sley_windo
         st = sley_signal_check(window, view->data, 1);
     if (st == SLEY_OK)
         st = check_senders(window, condition->from, condition->count, condition->any);
-    return st == SLEY_OK ? check_compare(condition->compare) : st;
+    return st == SLEY_OK ? sley_compare_check(condition->compare) : st;
 }
 
 /* A wait on a stream, with copies of the arguments that do not last. */
@@ -193,6 +213,14 @@ static sley_status submit_wait(sley_window *window, struct sley_condition *condi
 sley_status sley_signal_wait(sley_window *window, const int64_t *signal, sley_compare compare,
                              int64_t value, int from, int64_t timeout_us, sley_stream *stream)
 {
+    if (sley_stream_backend(stream))
+        return sley_window_access(window, stream,
+                                  (struct sley_access_request){.waits = true,
+                                                               .peer = from,
+                                                               .signal = signal,
+                                                               .compare = compare,
+                                                               .value = value,
+                                                               .timeout_us = timeout_us});
     struct sley_condition condition;
     sley_status st = check_one(&condition, window, signal, compare, value, &from);
     return st == SLEY_OK ? submit_wait(window, &condition, timeout_us, stream) : st;

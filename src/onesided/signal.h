@@ -7,6 +7,9 @@
 /* SLEY_EINVAL, saying what is wrong with the place of those signals. */
 sley_status sley_signal_refuse(const sley_window *window, uintptr_t address, size_t bytes);
 
+sley_status sley_signal_op_check(sley_signal_op op);
+sley_status sley_compare_check(sley_compare compare);
+
 /* Refuse a bad window, or `count` signals in a row that are misaligned or not in this rank's copy
  * of it. */
 static inline sley_status sley_signal_check(const sley_window *window, const int64_t *signals,

@@ -12,6 +12,13 @@ static sley_status run_move(sley_window *window, void *move)
 static sley_status transfer(sley_window *window, enum sley_move_kind kind, const sley_tensor *dst,
                             const sley_tensor *src, int peer, sley_stream *stream)
 {
+    if (sley_stream_backend(stream) && kind != SLEY_MOVE_ADD)
+        return sley_window_access(window, stream,
+                                  (struct sley_access_request){.gets = kind == SLEY_MOVE_GET,
+                                                               .puts = kind == SLEY_MOVE_PUT,
+                                                               .dst = dst,
+                                                               .src = src,
+                                                               .peer = peer});
     struct sley_move move;
     sley_status st = sley_move_check(&move, window, kind, dst, src, peer);
     return st == SLEY_OK ? sley_window_submit(window, stream, run_move, &move, sizeof move) : st;
@@ -43,6 +50,8 @@ static sley_status run_fence(sley_window *window, void *unused)
 
 sley_status sley_fence(sley_window *window, sley_stream *stream)
 {
+    if (sley_stream_backend(stream))
+        return sley_window_access(window, stream, (struct sley_access_request){0});
     sley_status st = sley_window_check(window);
     return st == SLEY_OK ? sley_window_submit(window, stream, run_fence, NULL, 0) : st;
 }
@@ -55,6 +64,8 @@ static sley_status run_flush(sley_window *window, void *unused)
 
 sley_status sley_flush(sley_window *window, sley_stream *stream)
 {
+    if (sley_stream_backend(stream))
+        return sley_window_access(window, stream, (struct sley_access_request){0});
     sley_status st = sley_window_check(window);
     return st == SLEY_OK ? sley_window_submit(window, stream, run_flush, NULL, 0) : st;
 }

@@ -17,10 +17,15 @@
 
 SLEY_HANDLE_TABLE(handles, "window", sley_window, 256, MAX_WINDOWS);
 
-sley_status sley_window_check(const sley_window *window)
+sley_status sley_window_check_in(const sley_window *window, const struct sley_backend *backend)
 {
     if (!sley_handle_is_ours(&handles, window))
         return sley_handle_refuse(&handles, window, "window");
+    if (window->backend != backend)
+        return sley_fail(SLEY_EUNSUPPORTED, "%s",
+                         backend ? "the window is in host memory, and this call is for a GPU"
+                                 : "the window is in CUDA memory, which takes only puts, gets, "
+                                   "signals and their waits, on a CUDA stream");
     /* A window does not outlive its communicator, so that handle is good too. */
     const sley_comm *comm = window->region.comm;
     return atomic_load(&comm->phase) == SLEY_PHASE_READY ? SLEY_OK : sley_comm_check(comm);
@@ -43,7 +48,8 @@ const sley_window *sley_windows_of(const sley_comm *comm)
 
 static void window_free(sley_window *window)
 {
-    sley_region_unmap(&window->region);
+    if (!window->backend)
+        sley_region_unmap(&window->region);
     sley_handle_close(&handles, window);
 }
 
@@ -84,7 +90,8 @@ static sley_status windows_create(struct sley_part **part, sley_comm *comm)
     return SLEY_OK;
 }
 
-static sley_status check_request(sley_window **window, size_t bytes,
+static sley_status check_request(const struct sley_backend **backend, sley_window **window,
+                                 const sley_comm *comm, size_t bytes,
                                  const sley_window_options *given)
 {
     sley_window_options options;
@@ -93,20 +100,21 @@ static sley_status check_request(sley_window **window, size_t bytes,
         return st;
     if (!window)
         return sley_fail_null("window");
-    if (options.memory != SLEY_MEMORY_HOST)
-        return sley_fail(options.memory == SLEY_MEMORY_CUDA ? SLEY_EUNSUPPORTED : SLEY_EINVAL,
-                         "memory is %" PRId64 "; a window can only be in host memory",
+    if (options.memory != SLEY_MEMORY_HOST && options.memory != SLEY_MEMORY_CUDA)
+        return sley_fail(SLEY_EINVAL, "memory is %" PRId64 ", which is no sley_memory",
                          options.memory);
+    *backend = options.memory == SLEY_MEMORY_CUDA ? sley_comm_backend(comm) : NULL;
+    if (options.memory == SLEY_MEMORY_CUDA && !*backend)
+        return sley_fail(SLEY_EUNSUPPORTED,
+                         "a window can only be in host memory until sley_comm_attach_cuda()");
     if (bytes > MAX_WINDOW_BYTES)
         return sley_fail(SLEY_EINVAL, "a window of %zu bytes is past the limit of 2^46", bytes);
     return SLEY_OK;
 }
 
-static sley_status open_window(const struct sley_call *call, struct windows *windows, size_t bytes)
+static sley_status map_window(const struct sley_call *call, struct windows *windows,
+                              sley_window *window, size_t bytes)
 {
-    sley_window *window = sley_handle_open(&handles);
-    if (!window)
-        return SLEY_ENOMEM;
     int64_t stride = sley_round_up(sley_max((int64_t)bytes, 1), SLEY_SEGMENT_UNIT);
     /* The ranks agree on the size before any spends memory, and each has its own before any
      * uses a peer's. */
@@ -119,6 +127,19 @@ static sley_status open_window(const struct sley_call *call, struct windows *win
         st = sley_region_expose(&window->region);
     if (st == SLEY_OK)
         st = sley_exchange_sync(call);
+    if (st == SLEY_OK)
+        windows->next_offset += sley_region_span(call->comm, stride);
+    return st;
+}
+
+static sley_status open_window(const struct sley_call *call, struct windows *windows, size_t bytes,
+                               const struct sley_backend *backend)
+{
+    sley_window *window = sley_handle_open(&handles);
+    if (!window)
+        return SLEY_ENOMEM;
+    sley_status st = backend ? backend->open_window(call, window, bytes)
+                             : map_window(call, windows, window, bytes);
     if (st != SLEY_OK) {
         window_free(window);
         return st;
@@ -127,7 +148,6 @@ static sley_status open_window(const struct sley_call *call, struct windows *win
     window->number = ++windows->made;
     window->next = windows->first;
     windows->first = window;
-    windows->next_offset += sley_region_span(call->comm, stride);
     return SLEY_OK;
 }
 
@@ -138,18 +158,21 @@ sley_status sley_window_create(sley_window **window, sley_comm *comm, size_t byt
     if (st != SLEY_OK)
         return st;
     struct sley_part *part = NULL;
-    if (check_request(window, bytes, options) != SLEY_OK ||
+    const struct sley_backend *backend = NULL;
+    if (check_request(&backend, window, comm, bytes, options) != SLEY_OK ||
         sley_comm_part(comm, &part, SLEY_PART_WINDOWS, windows_create) != SLEY_OK)
         return sley_order_refuse(comm, NULL, SLEY_CALL_WINDOW_CREATE);
     struct windows *windows = (struct windows *)part;
 
     sley_order_drain(comm);
     struct sley_call call;
-    struct sley_stamp stamp = {
-        .kind = SLEY_CALL_WINDOW_CREATE, .count = bytes, .detail = windows->made + 1};
+    struct sley_stamp stamp = {.kind = SLEY_CALL_WINDOW_CREATE,
+                               .op = backend != NULL,
+                               .count = bytes,
+                               .detail = windows->made + 1};
     st = sley_call_begin(&call, comm, &stamp, false);
     if (st == SLEY_OK)
-        st = sley_call_end(&call, open_window(&call, windows, bytes));
+        st = sley_call_end(&call, open_window(&call, windows, bytes, backend));
     if (st == SLEY_OK)
         *window = windows->first;
     return st;
@@ -174,9 +197,10 @@ sley_status sley_window_destroy(sley_window *window)
     if (st == SLEY_OK)
         st = sley_call_begin(&call, comm, &stamp, false);
     if (st == SLEY_OK)
-        st = sley_call_end(&call, sley_exchange_sync(&call));
+        st = sley_call_end(&call, window->backend ? window->backend->close_window(&call, window)
+                                                  : sley_exchange_sync(&call));
     /* After a failure a peer may still be reading, so the pages stay until all have left. */
-    if (st == SLEY_OK)
+    if (st == SLEY_OK && !window->backend)
         sley_segment_discard(comm->segment, region->offset + comm->rank * region->stride,
                              region->stride);
 
@@ -198,7 +222,7 @@ void *sley_window_data(const sley_window *window, int rank)
     if (!sley_handle_exists(&handles, window) || !sley_window_has_rank(window, rank) ||
         !sley_region_is_direct(&window->region, rank))
         return NULL;
-    return sley_region_at(&window->region, rank, 0);
+    return window->backend ? window->copies[rank] : sley_region_at(&window->region, rank, 0);
 }
 
 sley_status sley_window_check_span(const sley_window *window, struct sley_span span,

@@ -5,7 +5,7 @@
 #include "base/tensor.h"
 #include "onesided/region.h"
 
-#include <sley/window.h>
+#include <sley/signal.h>
 
 /* The rank's newest window, which leads to the others; null if it has none. */
 const sley_window *sley_windows_of(const sley_comm *comm);
@@ -16,11 +16,37 @@ struct sley_window {
     size_t bytes;
     uint64_t number; /* counts the communicator's windows from 1 */
     sley_window *next;
+    /* Null unless it is in device memory. The region is then only this rank's copy, at stride 0. */
+    const struct sley_backend *backend;
+    char **copies;                                /* the back end's: each rank's, or null */
     _Alignas(SLEY_APART) _Atomic uint64_t queued; /* operations on streams that have not ended */
 };
 
-/* Refuse any pointer but a window of this process whose communicator takes operations. */
-sley_status sley_window_check(const sley_window *window);
+/* Refuse any pointer but a window of this process whose communicator takes operations, and which
+ * is in the memory of `backend`. */
+sley_status sley_window_check_in(const sley_window *window, const struct sley_backend *backend);
+
+static inline sley_status sley_window_check(const sley_window *window)
+{
+    return sley_window_check_in(window, NULL);
+}
+
+/* The unchecked arguments of a one-sided call on a device's stream. One with no part is a fence. */
+struct sley_access_request {
+    bool gets, puts, signals, waits;
+    const sley_tensor *dst, *src;
+    int peer;
+    const int64_t *signal;
+    sley_signal_op op;
+    sley_compare compare;
+    int64_t value, timeout_us;
+};
+
+static inline sley_status sley_window_access(sley_window *window, sley_stream *stream,
+                                             struct sley_access_request request)
+{
+    return sley_stream_backend(stream)->access(window, stream, &request);
+}
 
 /* Where an address in this rank's own copy lies in the window. */
 static inline int64_t sley_window_offset(const sley_window *window, uintptr_t address)

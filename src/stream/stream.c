@@ -4,6 +4,7 @@
 #include "base/options.h"
 #include "base/thread.h"
 #include "base/wait.h"
+#include "stream/backend.h"
 #include "stream/queue.h"
 #include "stream/running.h"
 
@@ -21,6 +22,7 @@
 #define GRACE_US 50
 
 struct sley_stream {
+    const struct sley_backend *backend; /* if set, the members below do not exist */
     struct sley_queue queue;
     pthread_mutex_t submit_lock; /* held from reserve to commit */
     _Atomic int64_t committed_ns;
@@ -217,6 +219,8 @@ static sley_status check_may_wait(const sley_stream *stream)
 sley_status sley_stream_reserve(sley_stream *stream, sley_task_fn *task, size_t bytes,
                                 void **payload)
 {
+    if (stream->backend)
+        return sley_fail(SLEY_EUNSUPPORTED, "this call does not take a CUDA stream");
     sley_status st = check_process(stream);
     if (st != SLEY_OK)
         return st;
@@ -255,6 +259,8 @@ sley_status sley_stream_wait(sley_stream *stream, int64_t timeout_us)
     sley_status st = sley_timeout_check(timeout_us);
     if (st != SLEY_OK || !stream)
         return st;
+    if (stream->backend)
+        return stream->backend->wait(stream, timeout_us);
     st = check_may_wait(stream);
     if (st != SLEY_OK)
         return st;
@@ -276,6 +282,8 @@ sley_status sley_stream_test(sley_stream *stream)
 {
     if (!stream)
         return SLEY_OK;
+    if (stream->backend)
+        return stream->backend->test(stream);
     sley_status st = check_process(stream);
     if (st != SLEY_OK)
         return st;
@@ -324,6 +332,10 @@ free_stream:
 
 void sley_stream_destroy(sley_stream *stream)
 {
+    if (sley_stream_backend(stream)) {
+        free(stream);
+        return;
+    }
     if (!stream || stream->fork_generation != sley_fork_generation())
         return;
     if (sley_stream_is_running(stream)) {

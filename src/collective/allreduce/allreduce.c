@@ -56,7 +56,7 @@ sley_status sley_allreduce_run(sley_comm *comm, void *job, bool cancelled)
     return st;
 }
 
-static sley_status check_job(sley_comm *comm, struct sley_allreduce *job)
+static sley_status check_job(sley_comm *comm, struct sley_allreduce *job, bool on_device)
 {
     if (sley_request_elements(&job->request, &job->bytes, job->count, job->dtype, 1) != SLEY_OK ||
         sley_request_op(&job->request, comm, job->op) != SLEY_OK)
@@ -68,6 +68,8 @@ static sley_status check_job(sley_comm *comm, struct sley_allreduce *job)
     struct sley_span src = {(uintptr_t)job->src, (uintptr_t)job->src + job->bytes};
     if (job->dst != job->src && sley_spans_overlap(dst, src))
         return sley_fail(SLEY_EINVAL, "dst overlaps src without being the same buffer");
+    if (on_device)
+        return SLEY_OK;
     sley_status st = sley_comm_check_span(comm, dst, SLEY_ACCESS_READ_WRITE, "dst");
     return st == SLEY_OK ? sley_comm_check_span(comm, src, SLEY_ACCESS_READ, "src") : st;
 }
@@ -84,8 +86,11 @@ sley_status sley_allreduce(sley_comm *comm, void *dst, const void *src, size_t c
                                  .count = count,
                                  .dtype = dtype,
                                  .op = op};
-    if (check_job(comm, &job) != SLEY_OK)
+    const struct sley_backend *backend = sley_stream_backend(stream);
+    if (check_job(comm, &job, backend) != SLEY_OK)
         return sley_order_refuse(comm, stream, SLEY_CALL_ALLREDUCE);
+    if (backend)
+        return backend->allreduce(comm, stream, &job);
     if (sley_group_is_open() && sley_allreduce_merges(&job))
         return sley_group_add_to_batch(comm, stream, &sley_allreduce_merger, &job, sizeof job);
     return sley_order_submit(comm, stream, sley_allreduce_run, &job, sizeof job);

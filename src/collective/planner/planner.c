@@ -108,6 +108,13 @@ sley_status sley_plan(sley_comm *comm, const sley_choice **choice, size_t count,
                        (struct memo){.count = count, .dtype = dtype, .op = op});
 }
 
+sley_algorithm sley_plan_imposed(const sley_comm *comm)
+{
+    const struct planner *planner = (struct planner *)atomic_load(&comm->parts[SLEY_PART_PLANNER]);
+    bool forced = planner && planner->is_forced;
+    return (sley_algorithm)(forced ? planner->forced : comm->control->tuning.forced).algorithm;
+}
+
 sley_status sley_comm_force(sley_comm *comm, const sley_choice *choice)
 {
     sley_choice forced;

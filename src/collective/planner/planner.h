@@ -11,4 +11,7 @@
 sley_status sley_plan(sley_comm *comm, const sley_choice **choice, size_t count, sley_dtype dtype,
                       sley_op op);
 
+/* The algorithm that sley_comm_force() or the settings impose, if any. */
+sley_algorithm sley_plan_imposed(const sley_comm *comm);
+
 #endif

@@ -1,0 +1,166 @@
+#include "device/bridge.h"
+
+#include "base/memory.h"
+#include "device/watch.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* The GPU waits this much longer than the timeout for a host that shows no sign of life. */
+#define GRACE_US 2000000
+
+sley_status sley_bridge_open(struct sley_attachment *self, char *pinned, int64_t bytes)
+{
+    self->bridge.pinned = pinned;
+    self->bridge.pinned_bytes = bytes;
+    sley_stream_options options = {sizeof options, .queue_bytes = 1 << 20};
+    return sley_stream_create(&self->bridge.worker, &options);
+}
+
+void sley_bridge_close(struct sley_attachment *self)
+{
+    struct sley_bridge *bridge = &self->bridge;
+    sley_stream_destroy(bridge->worker);
+    for (struct sley_errand *errand; (errand = bridge->kept);) {
+        bridge->kept = errand->next;
+        free(errand);
+    }
+    if (bridge->scratch)
+        sley_pages_free(bridge->scratch, bridge->scratch_bytes);
+}
+
+char *sley_bridge_scratch(const struct sley_errand *errand, size_t bytes)
+{
+    struct sley_bridge *bridge = &errand->self->bridge;
+    if (bridge->scratch && bytes <= bridge->scratch_bytes)
+        return bridge->scratch;
+    if (bridge->scratch)
+        sley_pages_free(bridge->scratch, bridge->scratch_bytes);
+    bridge->scratch_bytes = sley_round_up((int64_t)bytes + 1, SLEY_SEGMENT_UNIT);
+    bridge->scratch = sley_pages_alloc(bridge->scratch_bytes, "the host's copy of device data");
+    return bridge->scratch;
+}
+
+static bool is_done(void *arg)
+{
+    const struct sley_board *board = ((struct sley_attachment *)arg)->board;
+    return sley_board_load(&board->done) == sley_board_load(&board->asked);
+}
+
+static sley_status has_failed(void *arg)
+{
+    return sley_control_status(((struct sley_attachment *)arg)->comm->control);
+}
+
+static sley_status ask(const struct sley_errand *errand, void *dst, const void *src, int64_t bytes)
+{
+    struct sley_attachment *self = errand->self;
+    struct sley_board *board = self->board;
+    board->dst = (intptr_t)dst;
+    board->src = (intptr_t)src;
+    board->bytes = bytes;
+    sley_board_store(&board->asked, board->asked + 1);
+    sley_status st = sley_wait(&(struct sley_wait){.ready = is_done,
+                                                   .poll = has_failed,
+                                                   .arg = self,
+                                                   .patience = self->comm->patience,
+                                                   .timeout_us = self->comm->timeout_us});
+    if (st == SLEY_OK || has_failed(self) != SLEY_OK)
+        return st;
+    return sley_fail(SLEY_ETIMEDOUT, "its GPU did not copy data within %g s",
+                     (double)self->comm->timeout_us / 1e6);
+}
+
+sley_status sley_bridge_copy(const struct sley_errand *errand, void *dst, const void *src,
+                             int64_t bytes)
+{
+    return bytes > 0 ? ask(errand, dst, src, bytes) : SLEY_OK;
+}
+
+sley_status sley_bridge_fetch(const struct sley_errand *errand, char *host, const char *device,
+                              int64_t bytes)
+{
+    const struct sley_bridge *bridge = &errand->self->bridge;
+    char *pinned = sley_bridge_place(bridge, device);
+    sley_status st = SLEY_OK;
+    for (int64_t done = 0, piece; st == SLEY_OK && done < bytes; done += piece) {
+        piece = sley_min(bytes - done, sley_bridge_room(bridge));
+        st = ask(errand, pinned, device + done, piece);
+        if (st == SLEY_OK)
+            memcpy(host + done, pinned, piece);
+    }
+    return st;
+}
+
+sley_status sley_bridge_deliver(const struct sley_errand *errand, char *device, const char *host,
+                                int64_t bytes)
+{
+    const struct sley_bridge *bridge = &errand->self->bridge;
+    char *pinned = sley_bridge_place(bridge, device);
+    sley_status st = SLEY_OK;
+    for (int64_t done = 0, piece; st == SLEY_OK && done < bytes; done += piece) {
+        piece = sley_min(bytes - done, sley_bridge_room(bridge));
+        st = ask(errand, device + done, memcpy(pinned, host + done, piece), piece);
+    }
+    return st;
+}
+
+static sley_status carry_out(const struct sley_errand *errand)
+{
+    struct sley_attachment *self = errand->self;
+    sley_status st = has_failed(self);
+    if (st != SLEY_OK)
+        return st;
+    sley_board_store(&self->board->waiting, (int64_t)errand->call.number);
+    atomic_store(&self->inner->timeout_us, errand->timeout_us);
+    st = errand->run(errand);
+    return st == SLEY_OK ? ask(errand, NULL, NULL, -1) : st;
+}
+
+/* A failure is the communicator's, and reaches the kernel through the board. */
+static sley_status run_errand(void *arg, bool cancelled)
+{
+    (void)cancelled;
+    struct sley_errand *errand = arg;
+    struct sley_attachment *self = errand->self;
+    if (carry_out(errand) != SLEY_OK) {
+        if (has_failed(self) == SLEY_OK && sley_control_status(self->inner->control) == SLEY_OK)
+            sley_comm_fail_here(self->comm);
+        sley_watch_look(self);
+    }
+    if (!errand->kept)
+        free(errand);
+    return SLEY_OK;
+}
+
+/* On CUDA's thread. A rank's errands come one at a time, so the queue always has room. */
+static void hand_over(void *errand)
+{
+    sley_stream_call(((struct sley_errand *)errand)->self->bridge.worker, run_errand, errand);
+}
+
+sley_status sley_bridge_submit(const struct sley_launch *launch, sley_errand_fn *run,
+                               const void *payload, size_t bytes)
+{
+    struct sley_attachment *self = launch->self;
+    struct sley_errand *errand = sley_alloc(sizeof *errand + bytes, "an operation on a GPU");
+    if (!errand)
+        return SLEY_ENOMEM;
+    *errand = (struct sley_errand){
+        run,  self, launch->call, launch->timeout_us, launch->capture != 0, self->bridge.kept,
+        bytes};
+    if (bytes > 0)
+        memcpy(errand->payload, payload, bytes);
+    sley_status st = self->gpu->stream_call(launch->stream, hand_over, errand);
+    if (st != SLEY_OK) {
+        free(errand);
+        return st;
+    }
+    if (launch->capture != 0)
+        self->bridge.kept = errand;
+    int64_t timeout_us = launch->timeout_us;
+    struct sley_bridge_args args = {self->board, timeout_us > 0 && timeout_us < INT64_MAX - GRACE_US
+                                                     ? timeout_us + GRACE_US
+                                                     : SLEY_TIMEOUT_NEVER};
+    return self->gpu->launch(SLEY_KERNEL_BRIDGE, 1, self->threads, &args, launch->stream);
+}

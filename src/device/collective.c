@@ -1,0 +1,240 @@
+/* Each call goes to a kernel or over the bridge. The choice depends only on what the ranks agree
+ * on.
+ */
+#include "device/collective.h"
+
+#include "base/memory.h"
+#include "collective/allreduce/run.h"
+#include "collective/flow.h"
+#include "collective/message_list.h"
+#include "comm/group.h"
+#include "device/errands.h"
+#include "device/pointer.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static sley_status check_buffer(const struct sley_launch *launch, const void *buffer,
+                                struct sley_extent extent, const char *name)
+{
+    uintptr_t low = (uintptr_t)buffer + extent.offset;
+    return sley_device_check_span(launch->self->device, (struct sley_span){low, low + extent.bytes},
+                                  name);
+}
+
+/* An op that was made at run time is a function of the host's, or needs every rank's factor. */
+static bool has_kernel(const struct sley_launch *launch)
+{
+    return launch->self->kernels && launch->stamp.op <= SLEY_BXOR;
+}
+
+static sley_status start(const struct sley_launch *launch, enum sley_kernel kernel, int blocks,
+                         const void *args)
+{
+    return launch->self->gpu->launch(kernel, blocks, launch->self->threads, args, launch->stream);
+}
+
+struct allreduce {
+    struct sley_launch launch;
+    struct sley_allreduce job;
+    enum sley_shots algorithm;
+};
+
+static sley_status launch_allreduce(struct sley_launch *launch)
+{
+    const struct allreduce *allreduce = (struct allreduce *)launch;
+    const struct sley_allreduce *job = &allreduce->job;
+    if (!has_kernel(launch))
+        return sley_bridge_submit(launch, sley_errand_allreduce, job, sizeof *job);
+    struct sley_allreduce_args args = {.combination = {job->dtype, job->op},
+                                       .dst = {job->dst, job->bytes},
+                                       .src = {(char *)job->src, job->bytes}};
+    int blocks = sley_launch_shape(&args.fabric, &launch->self->fabric, launch,
+                                   allreduce->algorithm, sley_div_up(job->bytes, SLEY_UNIT));
+    return start(launch, SLEY_KERNEL_ALLREDUCE, blocks, &args);
+}
+
+sley_status sley_device_allreduce(sley_comm *comm, sley_stream *stream, struct sley_allreduce *job)
+{
+    static const sley_algorithm names[] = {[SLEY_SHOTS_LINE] = SLEY_ALGORITHM_FLAG_IN_LINE,
+                                           [SLEY_SHOTS_ONE] = SLEY_ALGORITHM_ONE_SHOT,
+                                           [SLEY_SHOTS_TWO] = SLEY_ALGORITHM_TWO_SHOT_PUT};
+    struct allreduce allreduce = {.job = *job};
+    struct sley_launch *launch = &allreduce.launch;
+    struct sley_extent all = {0, job->bytes};
+    if (sley_launch_prepare(launch, comm, stream, launch_allreduce) != SLEY_OK ||
+        check_buffer(launch, job->dst, all, "dst") != SLEY_OK ||
+        (job->src != job->dst && check_buffer(launch, job->src, all, "src") != SLEY_OK))
+        return sley_order_refuse(comm, stream, SLEY_CALL_ALLREDUCE);
+    launch->stamp = job->request.stamp;
+    if (has_kernel(launch)) {
+        allreduce.algorithm = sley_launch_choose(launch->self, sley_div_up(job->bytes, SLEY_UNIT));
+        launch->stamp.width =
+            sley_choice_pack(&(sley_choice){.algorithm = names[allreduce.algorithm]});
+    }
+    return sley_launch_submit(launch, sizeof allreduce);
+}
+
+struct flow {
+    struct sley_launch launch;
+    size_t bytes; /* that `listed` takes; it has lists only if the flow says so */
+    struct sley_listed_flow listed;
+};
+
+static struct sley_device_span span_of(const void *buffer, const struct sley_blocks *blocks,
+                                       int rank)
+{
+    struct sley_extent block = sley_block(blocks, rank);
+    return (struct sley_device_span){block.bytes > 0 ? (char *)buffer + block.offset : NULL,
+                                     block.bytes};
+}
+
+static sley_status start_flow(const struct sley_launch *launch, struct sley_flow_args *args,
+                              int64_t longest)
+{
+    int blocks = sley_launch_shape(&args->fabric, &launch->self->fabric, launch, SLEY_SHOTS_ONE,
+                                   sley_div_up(longest, SLEY_UNIT));
+    return start(launch, SLEY_KERNEL_FLOW, blocks, args);
+}
+
+static sley_status launch_flow(struct sley_launch *launch)
+{
+    struct flow *whole = (struct flow *)launch;
+    const struct sley_flow *flow = &whole->listed.flow;
+    /* In an alltoallv no rank knows the longest block, and so how many steps to take. */
+    if (!has_kernel(launch) || launch->stamp.kind == SLEY_CALL_ALLTOALLV)
+        return sley_bridge_submit(launch, sley_errand_flow, flow, whole->bytes);
+    sley_flow_relist(&whole->listed, launch->self->comm);
+    struct sley_flow_args args = {0};
+    if (flow->reduces)
+        args.combination =
+            (struct sley_combination){launch->stamp.dtype, (int32_t)launch->stamp.op};
+    for (int r = 0; r < launch->self->comm->size; r++) {
+        args.in[r] = span_of(flow->dst, &flow->in, r);
+        args.out[r] = span_of(flow->src, &flow->out, r);
+    }
+    return start_flow(launch, &args, flow->longest);
+}
+
+sley_status sley_device_flow(sley_comm *comm, sley_stream *stream, struct sley_flow *flow,
+                             size_t bytes)
+{
+    struct flow whole;
+    struct sley_launch *launch = &whole.launch;
+    if (sley_launch_prepare(launch, comm, stream, launch_flow) != SLEY_OK ||
+        check_buffer(launch, flow->dst, sley_blocks_hull(&flow->in, comm->size), "dst") !=
+            SLEY_OK ||
+        check_buffer(launch, flow->src, sley_blocks_hull(&flow->out, comm->size), "src") != SLEY_OK)
+        return sley_order_refuse(comm, stream, flow->request.stamp.kind);
+    launch->stamp = flow->request.stamp;
+    whole.bytes = bytes;
+    memcpy(&whole.listed, flow, bytes);
+    return sley_launch_submit(launch, offsetof(struct flow, listed) + bytes);
+}
+
+static sley_status launch_barrier(struct sley_launch *launch)
+{
+    return has_kernel(launch) ? start_flow(launch, &(struct sley_flow_args){0}, 0)
+                              : sley_bridge_submit(launch, sley_errand_barrier, NULL, 0);
+}
+
+sley_status sley_device_barrier(sley_comm *comm, sley_stream *stream, int64_t timeout_us)
+{
+    struct sley_launch launch;
+    if (sley_launch_prepare(&launch, comm, stream, launch_barrier) != SLEY_OK)
+        return sley_order_refuse(comm, stream, SLEY_CALL_BARRIER);
+    launch.stamp.kind = SLEY_CALL_BARRIER;
+    launch.timeout_us = sley_comm_timeout(comm, timeout_us);
+    return sley_launch_submit(&launch, sizeof launch);
+}
+
+struct message {
+    struct sley_launch launch;
+    struct sley_message message;
+};
+
+/* A group's messages are one errand, on the stream of the first. */
+struct messages {
+    struct sley_launch launch;
+    void *const *each; /* a struct message */
+    size_t count;
+};
+
+/* The stream of message `i`, unless that of the one before it is the same. */
+static bool is_new_stream(const struct messages *all, size_t i, void **stream)
+{
+    *stream = ((const struct message *)all->each[i])->launch.stream;
+    return *stream != ((const struct message *)all->each[i - 1])->launch.stream;
+}
+
+static sley_status join_streams(const struct messages *all)
+{
+    const struct sley_launch *launch = &all->launch;
+    sley_status st = SLEY_OK;
+    void *stream = NULL;
+    for (size_t i = 1; st == SLEY_OK && i < all->count; i++) {
+        if (!is_new_stream(all, i, &stream))
+            continue;
+        uint64_t capture = 0;
+        st = launch->self->gpu->stream_capture(&capture, stream);
+        if (st == SLEY_OK && capture != launch->capture)
+            return sley_fail(SLEY_EINVAL, "a group's messages must be in one capture, or in none");
+        if (st == SLEY_OK)
+            st = sley_launch_mark(launch, stream);
+        if (st == SLEY_OK)
+            st = sley_launch_follow(launch, launch->stream);
+    }
+    return st;
+}
+
+static sley_status release_streams(const struct messages *all)
+{
+    sley_status st = all->count > 1 ? sley_launch_mark(&all->launch, all->launch.stream) : SLEY_OK;
+    void *stream = NULL;
+    for (size_t i = 1; st == SLEY_OK && i < all->count; i++) {
+        if (is_new_stream(all, i, &stream))
+            st = sley_launch_follow(&all->launch, stream);
+    }
+    return st;
+}
+
+static sley_status launch_messages(struct sley_launch *launch)
+{
+    const struct messages *all = (struct messages *)launch;
+    struct sley_message *list = sley_alloc(all->count * sizeof *list, "a group's messages");
+    if (!list)
+        return SLEY_ENOMEM;
+    for (size_t i = 0; i < all->count; i++)
+        list[i] = ((const struct message *)all->each[i])->message;
+    sley_status st = join_streams(all);
+    if (st == SLEY_OK)
+        st = sley_bridge_submit(launch, sley_errand_messages, list, all->count * sizeof *list);
+    free(list);
+    return st == SLEY_OK ? release_streams(all) : st;
+}
+
+/* If they are not sent, the peers' messages would pair with the wrong ones from here on. */
+static sley_status run_messages(sley_comm *comm, void *const *each, size_t count, bool cancelled)
+{
+    struct messages all = {((const struct message *)each[0])->launch, each, count};
+    sley_status st = sley_control_status(comm->control);
+    if (st == SLEY_OK && sley_launch_run(&all.launch, cancelled) != SLEY_OK)
+        return sley_comm_fail_here(comm);
+    return st;
+}
+
+sley_status sley_device_message(sley_comm *comm, sley_stream *stream, struct sley_message *message)
+{
+    static const struct sley_batch together = {run_messages, .last = true, .at_once = true};
+    struct message one = {.message = *message};
+    sley_status st = sley_launch_prepare(&one.launch, comm, stream, launch_messages);
+    if (st == SLEY_OK)
+        st = check_buffer(&one.launch, message->data, (struct sley_extent){0, message->bytes},
+                          message->sends ? "src" : "dst");
+    if (st != SLEY_OK)
+        return st;
+    if (sley_group_is_open())
+        return sley_group_add_to_batch(comm, NULL, &together, &one, sizeof one);
+    sley_order_drain(comm);
+    return run_messages(comm, (void *[]){&one}, 1, false);
+}

@@ -1,0 +1,11 @@
+/* What memory a pointer is in, according to a driver that the process has already loaded. */
+#ifndef SLEY_DEVICE_POINTER_H
+#define SLEY_DEVICE_POINTER_H
+
+#include "base/tensor.h"
+
+/* Refuse a span that is not empty, unless both its ends are on `device` or pinned. A kernel that
+ * touched anything else would break the whole process's use of the GPU. */
+sley_status sley_device_check_span(int device, struct sley_span span, const char *name);
+
+#endif
