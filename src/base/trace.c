@@ -27,9 +27,9 @@ enum {
     IN_USE
 };
 
-static const char head[] =
-    "{\"format\":\"sley-trace\",\"version\":1,\"displayTimeUnit\":\"ns\","
-    "\"traceEvents\":[\n{\"ph\":\"M\",\"name\":\"sley\",\"pid\":0,\"args\":{}}";
+#define MARK "{\"traceEvents\":[{\"name\":\"sley-trace\""
+
+static const char head[] = MARK ",\"ph\":\"M\",\"pid\":0,\"args\":{\"version\":1}}";
 static const char tail[] = "\n]}\n";
 
 struct record {
@@ -102,7 +102,7 @@ static bool write_at(const char *data, size_t bytes, off_t offset)
 /* Only an earlier trace is replaced: the name may be a mistake. */
 static sley_status start_afresh(const char *path)
 {
-    char found[sizeof "{\"format\":\"sley-trace\"" - 1];
+    char found[sizeof MARK - 1];
     ssize_t count = pread(trace.fd, found, sizeof found, 0);
     if (count > 0 && (count != sizeof found || memcmp(found, head, sizeof found) != 0))
         return sley_fail(SLEY_EINVAL, "SLEY_TRACE is %s, which exists and is not a trace", path);

@@ -170,7 +170,7 @@ def test_records_as_people_pass_them_on():
 
 @LAYOUTS
 def test_the_summary_and_the_trace_show_the_straggler(hosts):
-    Path("trace.json").write_text('{"format":"sley-trace","of an earlier run":')
+    Path("trace.json").write_text('{"traceEvents":[{"name":"sley-trace","of an earlier run":')
     with job("late", hosts=hosts, stragglers="on", trace="trace.json") as ranks:
         lines = errors_of(ranks).splitlines()
     rows = [line.split()[1:] for line in lines[2:]]
