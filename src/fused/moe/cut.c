@@ -5,6 +5,19 @@
 /* Less than this is done before other threads could start. */
 #define SHARED_BYTES (64 << 10)
 
+/* Within a host, a lone thread's rounds take only this much, so that all the slots fit its cache.
+ * Each rank adds a flag to every round, so with many of them rounds are longer. */
+#define SHORT_ROUND_BYTES (128 << 10)
+#define ROUND_BYTES_A_RANK (32 << 10)
+
+static int64_t round_bytes(const sley_moe *moe, int64_t room)
+{
+    const sley_comm *comm = moe->comm;
+    if (moe->rounds->hosts.count > 1 || comm->control->most_threads > 1)
+        return room;
+    return sley_min(room, sley_max(SHORT_ROUND_BYTES, comm->size * ROUND_BYTES_A_RANK));
+}
+
 struct sley_moe_cut sley_moe_cut(const sley_moe_route *route, struct sley_moe_load load)
 {
     struct sley_moe_cut cut = {load.width, .tokens = 1, .strips = 1, .pitch = SLEY_LINE,
@@ -16,7 +29,7 @@ struct sley_moe_cut sley_moe_cut(const sley_moe_route *route, struct sley_moe_lo
     cut.strips = sley_div_up(load.width, cut.columns);
     cut.pitch = sley_round_up(cut.columns * load.element_bytes + load.extra, SLEY_LINE);
     if (cut.strips == 1)
-        cut.tokens = load.room / load.rows / cut.pitch;
+        cut.tokens = sley_max(round_bytes(route->moe, load.room) / load.rows / cut.pitch, 1);
     cut.rounds = sley_div_up(route->most_tokens, cut.tokens) * cut.strips;
     return cut;
 }
