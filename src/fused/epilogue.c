@@ -65,6 +65,8 @@ sley_status sley_epilogue_check_apart(const sley_tensor *a, const char *a_name,
 static sley_status check_residual(const sley_comm *comm, const sley_tensor *view, const char *name,
                                   const sley_tensor *y, sley_access access)
 {
+    if (!view)
+        return sley_fail_null(name);
     sley_status st = sley_tensor_check(view, name, -1);
     if (st == SLEY_OK)
         st = sley_epilogue_check_rows(view, name, y, true);
