@@ -94,13 +94,18 @@ struct process {
     int shrinks;    /* the trial's, at that time */
 };
 
-static _Noreturn void fail_trial(const struct trial *trial, const char *what)
+static void describe(const struct trial *trial, const char *what)
 {
     fprintf(stderr, "seed %" PRIu64 " %s. It has %d ranks, a timeout of %g s, and:\n", trial->seed,
             what, trial->size, trial->timeout);
     for (const struct fault *f = trial->faults; f < trial->faults + trial->fault_count; f++)
         fprintf(stderr, "  a %s of process %d in step %d, %s%s\n", kind_names[f->kind], f->process,
                 f->step, target_name(target_of(trial, f->step)), f->armed ? "" : " (not reached)");
+}
+
+static _Noreturn void fail_trial(const struct trial *trial, const char *what)
+{
+    describe(trial, what);
     for (int p = 0; p <= trial->size; p++)
         fprintf(stderr, "  process %d at step %d\n", p, atomic_load(&trial->steps[p]));
     _exit(1); /* which kills the ranks */
@@ -203,6 +208,7 @@ static void be_worker(struct tally *tally, int faults)
                 break;
             if (retry == RETRIES)
                 fail_trial(trial, "goes wrong however long the timeout");
+            describe(trial, "is run again");
         }
         count(tally, trial);
     }
