@@ -125,6 +125,11 @@ SLEY_API void sley_comm_destroy(sley_comm *comm);
  * call this at any time, even while another destroys the handle. */
 SLEY_API void sley_comm_abort(sley_comm *comm);
 
+/* Say that the calling thread is the rank. If it ends, however it ends, before the handle is
+ * destroyed, peers take the rank for dead at once; they would otherwise wait out their deadline.
+ * Communicators made from this one inherit the tie. The handle must still be destroyed. */
+SLEY_API sley_status sley_comm_tie_to_thread(sley_comm *comm);
+
 /* The communicator's failure, with its message and ranks as the last error; SLEY_EPENDING during a
  * non-blocking init or finalize; else SLEY_OK. Never waits. Any thread may call this at any time.
  *

@@ -4,5 +4,5 @@ sley_objects(sley_comm
   add.c blame.c call.c flight.c group.c group_run.c meeting.c order.c
   notice.c network/attach.c network/cards.c network/envoy.c network/mirror.c network/news.c
   watch/dump.c watch/lag.c watch/report.c watch/slow.c
-  profile.c team.c tuning.c)
+  profile.c team.c tie.c tuning.c)
 add_subdirectory(recovery)

@@ -103,6 +103,7 @@ sley_status sley_comm_create(sley_comm **out, const struct sley_config *config, 
     sley_handles_lock();
     comm->maker = pthread_self();
     comm->shares_with = config->share ? config->parent : NULL;
+    comm->tied_to = config->parent ? config->parent->tied_to : NULL;
     sley_handles_unlock();
     *out = comm;
     return SLEY_OK;
@@ -146,10 +147,13 @@ static void leave(sley_comm *comm)
 {
     struct sley_member *self = sley_comm_member(comm, comm->rank);
     sley_dump_failure(comm->control, comm->rank);
-    atomic_store(&self->state, SLEY_MEMBER_LEFT);
-    sley_bell_ring(&self->bell);
+    /* Other hosts must hear it from this rank first. One that heard it from a neighbour could leave
+     * without a word, and this rank would wait for it in vain. */
+    atomic_store(&comm->parting, true);
     if (comm->transport && atomic_load(&comm->control->started))
         sley_news_exchange(comm, SLEY_PARTING_US);
+    atomic_store(&self->state, SLEY_MEMBER_LEFT);
+    sley_bell_ring(&self->bell);
     if (atomic_load(&comm->control->started))
         sley_lag_summarize(comm);
     if (comm->transport)

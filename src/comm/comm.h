@@ -65,6 +65,7 @@ struct sley_comm {
     atomic_uint aborted;           /* how often, by this rank */
     _Atomic int64_t timeout_us;    /* positive, or SLEY_TIMEOUT_NEVER */
     atomic_bool leaving;           /* its teardown has begun */
+    atomic_bool parting;           /* it is telling other hosts that it has left */
 
     /* Fixed once it has started. */
     bool nonblocking, check_pointers;
@@ -88,6 +89,7 @@ struct sley_comm {
     struct sley_background background;
     struct sley_recovery recovery;
     sley_comm *shares_with; /* its nearest forebear with the same resources; under the lock too */
+    const void *tied_to;    /* the thread whose end is the rank's death, or null; likewise */
     uint32_t ballots;       /* how many it has cast */
 };
 

@@ -314,6 +314,39 @@ static void a_shrink_ends_the_parents_calls_and_follows_an_abort(void **state)
     run_threads(4, NULL, interrupt_the_others, &(bool){true});
 }
 
+static void *end_without_destroying(void *arg)
+{
+    sley_comm **comms = arg;
+    CHECK_OK(sley_comm_tie_to_thread(comms[0]));
+    CHECK_OK(sley_comm_duplicate(&comms[1], comms[0], NULL));
+    pthread_exit(NULL);
+}
+
+static void lose_a_thread(sley_comm *comm, void *arg)
+{
+    sley_comm *comms[2] = {comm};
+    if (sley_comm_rank(comm) == 1) {
+        pthread_t thread;
+        CHECK(pthread_create(&thread, NULL, end_without_destroying, comms) == 0);
+        pthread_join(thread, NULL);
+        AWAIT(atomic_load((atomic_int *)arg) == 2);
+        sley_comm_destroy(comms[1]);
+        return;
+    }
+    CHECK_OK(sley_comm_duplicate(&comms[1], comm, NULL));
+    CHECK_FAILS(sley_barrier(comms[1], 0, NULL), SLEY_EPEER, "died");
+    CHECK(error_blames(1, 1));
+    sley_comm_destroy(shrink_to(comms[1], 0x5, NULL));
+    CHECK(sley_barrier(comm, 0, NULL) == SLEY_EPEER);
+    atomic_fetch_add((atomic_int *)arg, 1);
+}
+
+static void a_rank_that_is_tied_to_a_thread_dies_with_it(void **state)
+{
+    (void)state;
+    run_threads(3, OPTIONS(.timeout_us = SLEY_TIMEOUT_NEVER), lose_a_thread, &(atomic_int){0});
+}
+
 static void *shrink_until_aborted(void *comm)
 {
     sley_comm *child = NULL;
@@ -381,6 +414,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(keep_parent_makes_subgroups),
         cmocka_unit_test(lists_that_differ_are_both_shown),
         cmocka_unit_test(a_shrink_ends_the_parents_calls_and_follows_an_abort),
+        cmocka_unit_test(a_rank_that_is_tied_to_a_thread_dies_with_it),
         cmocka_unit_test(an_abort_ends_a_shrink),
         cmocka_unit_test(bad_arguments_leave_the_parent_alone),
     };

@@ -81,7 +81,8 @@ void sley_mirror_send_record(sley_comm *comm, int peer, int rank, bool brief)
     const struct sley_flight *flight = &member->flight;
     /* The state is read first, so that all which a rank did before it went comes with it. */
     struct record record = {.rank = rank, .taken_ns = sley_now_ns()};
-    record.state = sley_member_probe(member);
+    bool parts = rank == comm->rank && atomic_load(&comm->parting);
+    record.state = parts ? SLEY_MEMBER_LEFT : sley_member_probe(member);
     record.excused = atomic_load(&member->excused);
     record.finished = atomic_load(&flight->finished);
     record.entered = atomic_load(&flight->entered);

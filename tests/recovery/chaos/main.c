@@ -16,7 +16,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define HASTY_TIMEOUT 0.5
+/* Across hosts, destroying a communicator may wait two seconds for one that is stopped. */
+#define HASTY_TIMEOUT (getenv("SLEY_HOSTS") ? 2.5 : 0.5)
 #define PATIENT_TIMEOUT 60.0
 #define RETRIES 2 /* of a hasty trial, each with four times the timeout */
 #define MAX_TARGETS 32
