@@ -1,5 +1,5 @@
 /* Bad arguments are refused by name. When every rank refuses a call, the next one works. */
-#include "batch.h"
+#include "trip.h"
 
 static void refuse_desc(sley_comm *comm, sley_moe_desc desc, const char *text)
 {

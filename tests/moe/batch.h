@@ -1,5 +1,4 @@
-/* A batch of every rank, which each can work out from a seed, and a plain model of what dispatch
- * and combine must make of it. */
+/* A batch of every rank, all of which each can work out from a seed. */
 #ifndef TEST_MOE_BATCH_H
 #define TEST_MOE_BATCH_H
 
@@ -36,38 +35,23 @@ struct batch batch_plain(const sley_comm *comm, int tokens, int top_k, int width
 
 struct batch batch_draw(const sley_comm *comm, uint64_t seed);
 
-/* One rank's views and handles for a batch. */
-struct trip {
-    const struct batch *batch;
-    sley_comm *comm;
-    int rank;
-    sley_moe *moe;
-    sley_moe_route *route;
-    int64_t row_count;
-    int (*expected)[3]; /* each row's rank, token and choice */
-    int expected_counts[MAX_TEST_SLOTS];
-    sley_tensor x, ids, mask, weights, rows, scales, counts, origins, results, y;
-    sley_moe_dispatch_args dispatch;
-    sley_moe_combine_args combine;
-};
+int batch_holders(const struct batch *batch);
 
-/* Every buffer is just large enough, and ends at an unreadable page. */
-struct trip *trip_create(sley_comm *comm, const struct batch *batch);
-void trip_destroy(struct trip *trip);
-
-/* Both compare bit for bit. */
-void trip_check_rows(const struct trip *trip);
-void trip_check_y(const struct trip *trip);
-
-/* Dispatch, combine and check. */
-void trip_run(struct trip *trip);
-
-/* All of these in turn. */
-void batch_run(sley_comm *comm, const struct batch *batch);
-
-int batch_id(const struct batch *batch, int rank, int token, int choice);
+/* Write the experts in a holder's slots, and return their number. */
+int batch_slots(const struct batch *batch, int holder, int *experts);
 
 /* The holder that a token of `rank` goes to for `expert`, or -1. */
 int batch_holder(const struct batch *batch, int rank, int expert);
+
+/* Choices from top_k on are the shared experts. */
+bool batch_is_active(const struct batch *batch, int rank, int token);
+int batch_id(const struct batch *batch, int rank, int token, int choice);
+float batch_weight(const struct batch *batch, int rank, int token, int choice);
+
+/* A token, and an expert's result for it, are the values that follow from a state: multiples of
+ * 1/64 up to 2, which every type holds exactly. */
+uint64_t batch_x_state(const struct batch *batch, int rank, int token);
+uint64_t batch_result_state(const struct batch *batch, const int origin[3], int shard);
+float batch_next_value(uint64_t *state);
 
 #endif

@@ -1,5 +1,5 @@
 /* Faults that leave the communicator usable, and what a route can do after its dispatch. */
-#include "batch.h"
+#include "trip.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 /* Ranks that disagree, die or stop, and the survivors going on. */
-#include "batch.h"
+#include "trip.h"
 
 #include <signal.h>
 #include <sys/time.h>

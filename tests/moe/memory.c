@@ -1,5 +1,6 @@
 /* Once a route has seen a batch, others like it allocate nothing, and staging stays bounded. */
-#include "batch.h"
+#include "trip.h"
+
 #include "support/allocations.h"
 
 static void run_many(sley_comm *comm, void *arg)

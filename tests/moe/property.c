@@ -1,6 +1,6 @@
 /* Random placements, routings, types and sizes against the model, and the batches that take many
  * rounds. The model knows nothing of hosts, threads or kernels, so neither do the bits. */
-#include "batch.h"
+#include "trip.h"
 
 #include <stdlib.h>
 

@@ -1,5 +1,5 @@
 /* A token crosses the network once a host. This stands in front of a rank's transport, to count. */
-#include "batch.h"
+#include "trip.h"
 
 #include "comm/comm.h"
 
