@@ -153,41 +153,62 @@ static void read_headings(const struct dispatch *self)
     }
 }
 
-static void take_row(const struct dispatch *self, int64_t row, const char *from)
+static char *row_at(const struct dispatch *self, int64_t row)
 {
-    const struct sley_moe_delivery *args = self->args;
-    int64_t columns = self->piece.columns;
-    char *to = sley_operand_at(&args->rows, self->row_size, row, self->piece.column);
-    if (args->quantize && args->rows.dtype != SLEY_I8) {
-        float scale;
-        memcpy(&scale, from + columns, sizeof scale);
-        self->comm->family->token->weighted_sum(&(struct sley_weighted_sum){
-            to, args->rows.dtype, SLEY_I8, 1, &from, &scale, .count = columns});
-        return;
-    }
-    if (args->quantize)
-        memcpy(sley_operand_at(&args->scales, sizeof(float), row, 0), from + columns,
+    return sley_operand_at(&self->args->rows, self->row_size, row, self->piece.column);
+}
+
+static void scale_back(const struct dispatch *self, int64_t row, const char *from)
+{
+    float scale;
+    memcpy(&scale, from + self->piece.columns, sizeof scale);
+    self->comm->family->token->weighted_sum(
+        &(struct sley_weighted_sum){row_at(self, row), self->args->rows.dtype, SLEY_I8, 1, &from,
+                                    &scale, .count = self->piece.columns});
+}
+
+static void copy_row(const struct dispatch *self, int64_t row, const char *from)
+{
+    int64_t bytes = self->piece.columns * self->row_size;
+    if (sley_operand_given(&self->args->scales))
+        memcpy(sley_operand_at(&self->args->scales, sizeof(float), row, 0), from + bytes,
                sizeof(float));
     if (self->bypass)
-        sley_bypass_copy(to, from, columns * self->row_size);
+        sley_bypass_copy(row_at(self, row), from, bytes);
     else
-        memcpy(to, from, columns * self->row_size);
+        memcpy(row_at(self, row), from, bytes);
+}
+
+/* A token is scaled back once, and its further rows are copies of that one. */
+static void take_rows_of(const struct dispatch *self, int rank, int thread, int threads)
+{
+    const sley_moe_route *route = self->route;
+    const struct sley_moe_arrival *arrivals = route->arrivals.data;
+    const int32_t *row_of = route->row_of.data;
+    const char *board = needs_board(self, rank) ? sley_round_board(self->round, rank) : NULL;
+    bool scales_back = self->args->quantize && self->args->rows.dtype != SLEY_I8;
+    int64_t scaled = -1; /* the latest arrival that was */
+    for (int64_t i = sley_moe_first_share(route, rank, thread, threads); i < route->peers[rank].end;
+         i += threads) {
+        int64_t token = arrivals[i].token;
+        const char *from =
+            board ? board + offset_of(self, token) : x_at(self, token, self->piece.column);
+        if (!scales_back) {
+            copy_row(self, row_of[i], from);
+        } else if (scaled >= 0 && arrivals[scaled].token == token) {
+            copy_row(self, row_of[i], row_at(self, row_of[scaled]));
+        } else {
+            scale_back(self, row_of[i], from);
+            scaled = i;
+        }
+    }
 }
 
 static void take_rows(void *arg, int thread, int threads)
 {
     const struct dispatch *self = arg;
-    const sley_moe_route *route = self->route;
-    const struct sley_moe_arrival *arrivals = route->arrivals.data;
-    const int32_t *row_of = route->row_of.data;
-    for (int r = 0; r < self->comm->size; r++) {
-        const char *board = needs_board(self, r) ? sley_round_board(self->round, r) : NULL;
-        for (int64_t i = sley_moe_first_share(route, r, thread, threads); i < route->peers[r].end;
-             i += threads)
-            take_row(self, row_of[i],
-                     board ? board + offset_of(self, arrivals[i].token)
-                           : x_at(self, arrivals[i].token, self->piece.column));
-    }
+    for (int rank = 0; rank < self->comm->size; rank++)
+        take_rows_of(self, rank, thread, threads);
     if (self->bypass)
         sley_bypass_fence();
 }
