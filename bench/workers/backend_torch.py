@@ -10,14 +10,13 @@ import contextlib
 import functools
 import os
 import sys
-import time
 from collections.abc import Callable
 from pathlib import Path
 
 import torch
 import torch.distributed as dist
 from torch import nn
-from torch_worker import serve
+from torch_worker import serve, time_calls
 
 BOTH_CORES = os.sched_getaffinity(0)
 
@@ -73,13 +72,7 @@ class Task:
     @torch.inference_mode(False)
     def seconds(self, warmups: int, calls: int) -> float:
         move_threads(self.cpus)
-        for _ in range(warmups):
-            self.call()
-        dist.barrier()
-        start = time.perf_counter()
-        for _ in range(calls):
-            self.call()
-        return (time.perf_counter() - start) / calls
+        return time_calls(self.call, warmups, calls)
 
 
 if __name__ == "__main__":

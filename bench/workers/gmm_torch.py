@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
-from torch_worker import serve
+from torch_worker import serve, time_calls
 
 PROBE_ROWS = 32
 
@@ -51,13 +51,7 @@ class Task:
         dist.all_reduce(self.result)
 
     def seconds(self, warmups: int, calls: int) -> float:
-        for _ in range(warmups):
-            self.run()
-        dist.barrier()
-        start = time.perf_counter()
-        for _ in range(calls):
-            self.run()
-        return (time.perf_counter() - start) / calls
+        return time_calls(self.run, warmups, calls)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,8 @@
 """Dispatch and combine in PyTorch over Gloo, into buffers that are kept. See moe_problem.h."""
 
-import time
-
 import torch
 import torch.distributed as dist
-from torch_worker import serve
+from torch_worker import serve, time_calls
 
 PERIOD = 251
 
@@ -46,15 +44,9 @@ class Task:
         )
 
     def seconds(self, warmups: int, calls: int) -> float:
-        for _ in range(warmups):
-            self.run()
-        dist.barrier()
-        start = time.perf_counter()
-        for _ in range(calls):
-            self.run()
-        seconds = time.perf_counter() - start
+        seconds = time_calls(self.run, warmups, calls)
         self.y.copy_(self.latest)
-        return seconds / calls
+        return seconds
 
 
 if __name__ == "__main__":

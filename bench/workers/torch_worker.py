@@ -2,6 +2,7 @@
 
 import os
 import socket
+import time
 from collections.abc import Callable
 from typing import Protocol
 
@@ -17,6 +18,17 @@ class Task(Protocol):
 
 
 Prepare = Callable[[list[str]], Task]
+
+
+def time_calls(call: Callable[[], object], warmups: int, calls: int) -> float:
+    """Seconds a call, timed after the warm-up calls and a barrier."""
+    for _ in range(warmups):
+        call()
+    dist.barrier()
+    start = time.perf_counter()
+    for _ in range(calls):
+        call()
+    return (time.perf_counter() - start) / calls
 
 
 def _obey(prepare: Prepare, tasks: dict[str, Task], command: str, key: str, *words: str) -> str:
