@@ -1,18 +1,25 @@
 /* The member barrier among processes, some of which are killed or stopped. */
+#include "support/hosts.h"
 #include "support/ranks.h"
 
 #include <signal.h>
+#include <stdatomic.h>
 
 #define LONG_US 60000000
 
 static const int everyone[] = {0, 1, 2, 3, 4, 5, 6, 7};
 static const int survivors[] = {1, 4, 6, 7};
 
+static atomic_int *passed;
+
 static void lose_half(sley_comm *comm, void *arg)
 {
     int fate = *(int *)arg;
     int rank = sley_comm_rank(comm);
     CHECK_OK(sley_barrier_among(comm, everyone, 8, LONG_US, NULL));
+    /* Between hosts, a rank's last messages can die with it. */
+    for (++*passed; spans_hosts() && *passed % 8 != 0;)
+        sleep_seconds(0.001);
     if (rank == 0 || rank == 2 || rank == 3 || rank == 5)
         raise(fate);
 
@@ -29,6 +36,7 @@ static void lose_half(sley_comm *comm, void *arg)
 static void survivors_go_on(void **state)
 {
     (void)state;
+    passed = shared_zeroes(sizeof *passed);
     run_processes(8, NULL, lose_half, &(int){SIGKILL});
     run_processes(8, NULL, lose_half, &(int){SIGSTOP});
 }

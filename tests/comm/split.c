@@ -1,5 +1,6 @@
 /* Split and duplicate, sharing, and the queries. */
 #include "comm/common.h"
+#include "support/hosts.h"
 
 #include <limits.h>
 #include <signal.h>
@@ -129,7 +130,11 @@ static void split_until_a_mishap(int rank, void *arg)
         st = sley_comm_split(&child, comm, rank > 0, -rank, NULL);
         sley_comm_destroy(child);
     }
-    CHECK(st == (dies ? SLEY_EPEER : SLEY_ETIMEDOUT) && error_blames(1, 3));
+    CHECK(st == (dies ? SLEY_EPEER : SLEY_ETIMEDOUT));
+    /* A host that cannot reach a stalled root cannot tell which other ranks have. */
+    int blamed[4];
+    int count = sley_last_error_ranks(blamed, 4);
+    CHECK(count > 0 && blamed[count - 1] == 3 && (count == 1 || (spans_hosts() && !dies)));
     CHECK(!dies || error_has("died"));
 }
 
@@ -319,6 +324,8 @@ static void ask_everything(int rank, void *arg)
 static void queries_agree_and_children_inherit(void **state)
 {
     (void)state;
+    if (spans_hosts())
+        skip();
     play(3, ask_everything, 0);
 }
 

@@ -41,11 +41,49 @@ hosts_test(cut_link ${2x2} COMMAND ${faults} a_cut_link LABELS plain)
 hosts_test(faults_3+1 ${3+1} COMMAND ${faults} LABELS slow)
 hosts_test(faults_4x1 ${4x1} COMMAND ${faults} LABELS slow)
 
+# The operations' own suites, on each layout. Ranks that are threads share a network stack, so they
+# can only pretend to be apart.
+set(on_threads comm_lifetime comm_split
+    onesided_gate onesided_refusals onesided_requests onesided_signals onesided_tiles
+    onesided_transfers algorithms allreduce barrier groups messages posts property
+    gmm_arguments gmm_cases gmm_property moe_property cann_barrier cann_gmm cann_hccl cann_transfer)
+set(on_processes onesided_processes barrier_faults faults misuse stalls gmm_processes moe_faults
+    cann_processes)
+foreach(layout 2x2 3+1 4x1 interleaved)
+  foreach(suite IN LISTS on_threads on_processes)
+    if(NOT TARGET test_${suite} OR (layout STREQUAL interleaved AND NOT suite MATCHES "property"))
+      continue()
+    elseif(suite IN_LIST on_threads)
+      sley_test_again(net_${layout}_${suite} ${suite} LABELS network slow ENV SLEY_HOSTS=${${layout}})
+    else()
+      hosts_test(${layout}_${suite} ${${layout}} COMMAND $<TARGET_FILE:test_${suite}> LABELS slow)
+    endif()
+  endforeach()
+endforeach()
+sley_test_again(net_2x2_fused_property fused_property LABELS network slow ENV SLEY_HOSTS=${2x2})
+
+# UCX changed its protocol engine after Debian's release. Its memory hooks take 0.4 s to install.
+set(newer ${CMAKE_CURRENT_SOURCE_DIR}/newer_ucx ${PROJECT_BINARY_DIR}/newer-ucx)
+set(on_hosts $<TARGET_FILE:Python3::Interpreter> ${PROJECT_SOURCE_DIR}/scripts/hosts --layout 0,1,0,1)
+foreach(program plugin traffic faults)
+  set(command ${on_hosts} $<TARGET_FILE:test_net_${program}>)
+  if(program STREQUAL plugin) # which meets its peers on loopback
+    set(command $<TARGET_FILE:test_net_plugin>)
+  endif()
+  add_test(NAME net_newer_ucx_${program} COMMAND ${newer} ${command})
+  set_tests_properties(net_newer_ucx_${program} PROPERTIES LABELS "network;slow" TIMEOUT 900
+                       ENVIRONMENT UCX_MEM_EVENTS=n SKIP_RETURN_CODE 77 RESOURCE_LOCK newer_ucx)
+endforeach()
+
 if(SLEY_BUILD_TOOLS)
   set(pytest $<TARGET_FILE:Python3::Interpreter> -B -m pytest -q -rs -p no:cacheprovider)
   set(programs COMMAND_UNDER_TEST=$<TARGET_FILE:sley_command> DIGEST=$<TARGET_FILE:digest>
                TRAFFIC=${traffic})
   hosts_test(nodes ${4x1} COMMAND ${pytest} test_nodes.py ENV ${programs} LABELS plain)
+  hosts_test(bits_impaired ${4x1} FLAGS ${impaired} COMMAND ${pytest} test_nodes.py -k bits
+             ENV ${programs} LABELS slow)
+  hosts_test(bits_loopback ${4x1} COMMAND ${pytest} test_nodes.py
+             ENV ${programs} TEST_NAMESPACES=no LABELS slow)
   hosts_test(startup ${4x1} COMMAND ${pytest} test_startup.py ENV ${programs} LABELS slow)
   hosts_test(launchers ${4x1} COMMAND ${pytest} test_launchers.py ENV ${programs} LABELS slow)
 endif()

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
@@ -23,7 +22,8 @@ layouts = pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
 
 
 def installed(name):
-    path = shutil.which(name, path=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    torch = Path(__file__).parents[2] / "build/torch/bin"  # of `make torch-env`
+    path = shutil.which(name, path=f"{os.environ['PATH']}:{torch}")
     return path or pytest.skip(f"{name} is not installed")
 
 

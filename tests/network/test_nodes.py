@@ -22,7 +22,9 @@ def test_so_do_interleaved_ranks(cluster, layout):
 
 def test_ranks_get_torchruns_variables(cluster):
     names = "RANK LOCAL_RANK WORLD_SIZE LOCAL_WORLD_SIZE GROUP_RANK GROUP_WORLD_SIZE"
-    script = "echo $" + names.replace(" ", " $") + ",$MASTER_ADDR $SLEY_ROOT,$MASTER_PORT,$SLEY_JOB_ID"
+    script = (
+        "echo $" + names.replace(" ", " $") + ",$MASTER_ADDR $SLEY_ROOT,$MASTER_PORT,$SLEY_JOB_ID"
+    )
     lines = [line.split(",") for line in output(*cluster.nodes([0, 1, 1], "sh", "-c", script))]
     assert [line[0] for line in lines] == ["0 0 3 1 0 2", "1 0 3 2 1 2", "2 1 3 2 1 2"]
     assert lines[0][1:] == lines[1][1:] == lines[2][1:]

@@ -16,6 +16,11 @@ bool hosts_are_real(void)
     return getenv("TEST_HOSTS") != NULL;
 }
 
+bool spans_hosts(void)
+{
+    return hosts_are_real() || getenv("SLEY_HOSTS");
+}
+
 int host_of(int rank)
 {
     const char *layout = getenv(hosts_are_real() ? "TEST_HOSTS" : "SLEY_HOSTS");
@@ -34,11 +39,9 @@ void move_to_host_of(int rank)
     int host = open(path, O_RDONLY | O_CLOEXEC);
     CHECK(host >= 0 && setns(host, CLONE_NEWNET) == 0 && close(host) == 0);
     /* UCX lists interfaces in /sys, which shows the network of whoever mounted it. */
-    CHECK(unshare(CLONE_NEWNS | CLONE_NEWUTS) == 0);
+    CHECK(unshare(CLONE_NEWNS) == 0);
     CHECK(mount("host", "/sys", "sysfs", 0, NULL) == 0 ||
           errno == EBUSY); /* if it did so already */
-    const char *name = strrchr(path, '/') + 1;
-    CHECK(sethostname(name, strlen(name)) == 0);
 }
 
 void plug_host_of(int rank, bool in)

@@ -7,6 +7,9 @@
 /* Whether the hosts are network namespaces, and not just pretended by SLEY_HOSTS. */
 bool hosts_are_real(void);
 
+/* Whether there are several hosts, real or pretended. */
+bool spans_hosts(void);
+
 /* The number of `rank`'s host; 0 if there is only one. */
 int host_of(int rank);
 
