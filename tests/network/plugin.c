@@ -73,7 +73,12 @@ static sley_status on_fail(sley_status status, const char *format, ...)
     return status;
 }
 
-static sley_net_host host = {sizeof host, "lo", 0, on_received, on_sent, on_broken, on_fail};
+static sley_net_host host = {.size = sizeof host,
+                             .interface = "lo",
+                             .received = on_received,
+                             .sent = on_sent,
+                             .broken = on_broken,
+                             .fail = on_fail};
 
 static void load(void)
 {
