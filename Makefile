@@ -42,18 +42,18 @@ test-all: build-test build-asan build-tsan test-wheel test-torch
 
 wheel:
 	@scripts/setup build test
-	rm -rf build/wheel/sley-*.whl
-	$(VENV)/bin/python -m pip wheel --quiet --no-deps --wheel-dir build/wheel \
-		--config-settings build-dir=build/wheel/cmake .
+	rm -rf build/dist/sley-*.whl
+	CMAKE_ARGS="$(CMAKE_FLAGS)" $(VENV)/bin/python -m pip wheel --quiet --no-deps \
+		--wheel-dir build/dist --config-settings build-dir=build/wheel .
 
 # build/torch, with PyTorch and this checkout's wheel.
 torch-env: wheel
 	@scripts/setup torch
 	$(TORCH_PYTHON) -m pip install --quiet --root-user-action ignore --no-deps --force-reinstall \
-		build/wheel/sley-*.whl
+		build/dist/sley-*.whl
 
 test-wheel: wheel
-	scripts/check-wheel build/wheel/sley-*.whl
+	scripts/check-wheel build/dist/sley-*.whl
 
 test-torch: torch-env
 	$(TORCH_PYTHON) -m pytest -q -p no:cacheprovider tests/python/pytorch

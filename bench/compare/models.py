@@ -11,7 +11,7 @@ from compare.rounds import Schedule, interleave, median, ratio
 SCHEDULE = Schedule(rounds=20, seconds=30, turn=0.15)
 MODELS = ["HuggingFaceTB/SmolLM2-135M", "openai-community/gpt2"]
 DTYPES = ["bfloat16", "float32"]
-PHASES = {"decode": "Decoding a token after 128", "prefill": "Prefill of 128 tokens"}
+PHASES = {"decode": "Decoding a token after 16", "prefill": "Prefill of 128 tokens"}
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:

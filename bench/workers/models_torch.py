@@ -20,7 +20,7 @@ from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, 
 from torch_worker import serve
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-PROMPT_TOKENS = 128
+PROMPT_TOKENS = {"prefill": 128, "decode": 16}
 # OpenMP's threads spin for this long after their last work, which would slow the next contender.
 SPIN_SECONDS = 0.22
 
@@ -71,12 +71,10 @@ def _load(name: str, form: str, dtype: str) -> Any:
 
 
 @functools.cache
-def _prompt(name: str) -> torch.Tensor:
-    text = "one two three four five six seven " * PROMPT_TOKENS
-    tokens: torch.Tensor = AutoTokenizer.from_pretrained(name)(
-        text[:2000], return_tensors="pt"
-    ).input_ids
-    return tokens[:, : PROMPT_TOKENS + 1]
+def _text_tokens(name: str) -> torch.Tensor:
+    tokenizer = AutoTokenizer.from_pretrained(name)
+    tokens: torch.Tensor = tokenizer("one two three four five " * 30, return_tensors="pt").input_ids
+    return tokens
 
 
 class Task:
@@ -87,7 +85,8 @@ class Task:
         self.note = f"{dtype}, {place}"
         self.idle = self.form == "alone" and dist.get_rank() != 0
         self.model = None if self.idle else _load(name, self.form, dtype)
-        self.tokens, self.cache, self.result = _prompt(name), None, torch.zeros(1)
+        self.tokens = _text_tokens(name)[:, : PROMPT_TOKENS[self.phase] + 1]
+        self.cache, self.result = None, torch.zeros(1)
 
     def _forward(self, tokens: torch.Tensor, cache: Any = None) -> Any:
         assert self.model

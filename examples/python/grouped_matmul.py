@@ -17,7 +17,7 @@ def main() -> None:
 
     with sley.Communicator.from_env() as comm:
         own = slice(K * comm.rank // comm.size, K * (comm.rank + 1) // comm.size)
-        plan = sley.GroupedMatmul(comm, sley.PackedWeights(list(weights[:, own])))
+        plan = sley.GroupedMatmul(comm, sley.PackedWeights(weights[:, own]))
         plan.run(y, x[:, own], GROUP_ROWS)
 
     parts = np.split(x, GROUP_ROWS.cumsum()[:-1])

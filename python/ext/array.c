@@ -335,8 +335,9 @@ struct span take_span(struct call *call, const char *name, sley_access access)
     if (!dense && count != 0)
         call_refuse(call, "%s is not contiguous", name);
     if (view.memory != (call->stream ? call->stream->memory : SLEY_MEMORY_HOST))
-        call_refuse(call, "%s is in %s memory, so the call needs a %s stream", name,
-                    view.memory == SLEY_MEMORY_HOST ? "host" : "CUDA",
-                    view.memory == SLEY_MEMORY_HOST ? "host" : "CUDA");
+        call_refuse(call, "%s is in %s memory, so %s", name,
+                    view.memory == SLEY_MEMORY_HOST ? "host" : "GPU",
+                    view.memory == SLEY_MEMORY_HOST ? "it cannot go on a CUDA stream"
+                                                    : "it needs a CUDA stream");
     return (struct span){name, view.data, count, view.dtype};
 }

@@ -7,6 +7,7 @@
 #include "view.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #define NORM_FIELDS 5
 
@@ -50,11 +51,31 @@ const sley_norm *take_norm(struct call *call, struct norm_storage *storage)
     return norm;
 }
 
+/* Arrays of `ndim` dimensions: one, a list of them, or a stack along a further first dimension. */
+static const sley_tensor *take_stack(struct call *call, const char *name, int ndim, int64_t *count)
+{
+    const sley_tensor *given = take_tensors(call, name, READ, count);
+    if (!given || *count != 1 || given->ndim != ndim + 1 || given->shape[0] > SLEY_MAX_GROUPS)
+        return given;
+    *count = given->shape[0];
+    sley_tensor *views = call_alloc(call, *count, sizeof *views);
+    ptrdiff_t step = given->stride[0] * (ptrdiff_t)sley_dtype_size(given->dtype);
+    for (int64_t g = 0; views && g < *count; g++) {
+        views[g] = *given;
+        views[g].data = given->data ? (char *)given->data + g * step : NULL;
+        views[g].ndim = ndim;
+        memcpy(views[g].shape, given->shape + 1, ndim * sizeof(int64_t));
+        memcpy(views[g].stride, given->stride + 1, ndim * sizeof(int64_t));
+    }
+    return views;
+}
+
 /* The library reads one of these for each group. */
-static const sley_tensor *take_for_groups(struct call *call, const char *name, int64_t groups)
+static const sley_tensor *take_for_groups(struct call *call, const char *name, int ndim,
+                                          int64_t groups)
 {
     int64_t count = 0;
-    const sley_tensor *views = take_tensors(call, name, READ, &count);
+    const sley_tensor *views = take_stack(call, name, ndim, &count);
     if (views && count != groups)
         call_refuse(call, "%s has %" PRId64 " arrays, but there are %" PRId64 " groups", name,
                     count, groups);
@@ -76,8 +97,8 @@ FUNCTION(weights_pack)
 {
     sley_weights_options options = {.size = sizeof options};
     int64_t groups = 0;
-    const sley_tensor *weight = take_tensors(call, "weight", READ, &groups);
-    options.up = take_for_groups(call, "up", groups);
+    const sley_tensor *weight = take_stack(call, "weight", 2, &groups);
+    options.up = take_for_groups(call, "up", 2, groups);
     options.gated = take_int(call, "gated");
     sley_weights *packed = NULL;
     int count = groups < INT_MAX ? (int)groups : INT_MAX;
@@ -106,11 +127,11 @@ FUNCTION(plan_create)
     if (packed)
         desc.groups = packed->groups;
     else
-        desc.weight = take_tensors(call, "weight", READ, &desc.groups);
-    desc.bias = take_for_groups(call, "bias", desc.groups);
+        desc.weight = take_stack(call, "weight", 2, &desc.groups);
+    desc.bias = take_for_groups(call, "bias", 1, desc.groups);
     desc.activation = take_int(call, "activation");
-    desc.up = take_for_groups(call, "up", desc.groups);
-    desc.up_bias = take_for_groups(call, "up_bias", desc.groups);
+    desc.up = take_for_groups(call, "up", 2, desc.groups);
+    desc.up_bias = take_for_groups(call, "up_bias", 1, desc.groups);
     PyObject *kept = call->failed ? NULL : call_objects(call);
     call_keep(call, kept);
     sley_gmm_plan *plan = NULL;

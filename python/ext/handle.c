@@ -52,7 +52,8 @@ static void destroy(struct handle *handle)
     }
     destroy_object(handle);
     handle->state = HANDLE_GONE;
-    holds_clear(handle);
+    /* Only a stream that its own callback closes has work left. It leaks, with what that needs. */
+    holds_sweep(handle);
     if (handle->parent)
         handle_release(handle->parent);
 }

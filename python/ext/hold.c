@@ -62,23 +62,12 @@ static bool is_passed(const struct hold *hold)
     return hold->mark && sley_event_test(hold->mark) != SLEY_EPENDING;
 }
 
-static void drop_first(struct handle *stream)
-{
-    struct hold *hold = STAILQ_FIRST(&stream->holds);
-    STAILQ_REMOVE_HEAD(&stream->holds, link);
-    hold_free(hold);
-}
-
 void holds_sweep(struct handle *stream)
 {
-    while (!STAILQ_EMPTY(&stream->holds) && is_passed(STAILQ_FIRST(&stream->holds)))
-        drop_first(stream);
-}
-
-void holds_clear(struct handle *stream)
-{
-    while (!STAILQ_EMPTY(&stream->holds))
-        drop_first(stream);
+    for (struct hold *hold; (hold = STAILQ_FIRST(&stream->holds)) && is_passed(hold);) {
+        STAILQ_REMOVE_HEAD(&stream->holds, link);
+        hold_free(hold);
+    }
 }
 
 void holds_abort(struct handle *stream)

@@ -13,15 +13,12 @@ static inline bool stream_holds(const struct handle *stream)
 /* An event that marks the end of what is now on `stream`, or null. Call it without the GIL. */
 sley_event *hold_mark(sley_stream *stream);
 
-/* Keep `objects`, a list, until `stream` reaches `mark`; with no mark, until it is destroyed. Takes
+/* Keep `objects`, a list, until `stream` reaches `mark`; with no mark, for ever. Takes
  * over both. */
 void hold_until(struct handle *stream, sley_event *mark, PyObject *objects);
 
 /* Drop what the stream has passed. This may change the last error. */
 void holds_sweep(struct handle *stream);
-
-/* Drop everything, once the stream has been destroyed. */
-void holds_clear(struct handle *stream);
 
 /* Abort the communicators that have work on the stream. */
 void holds_abort(struct handle *stream);

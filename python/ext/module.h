@@ -4,7 +4,7 @@
 
 #include <Python.h>
 
-extern PyMethodDef collective_functions[], comm_functions[], fused_functions[], moe_functions[],
-    post_functions[], stream_functions[], window_functions[];
+extern PyMethodDef collective_functions[], comm_functions[], cuda_functions[], fused_functions[],
+    moe_functions[], post_functions[], stream_functions[], window_functions[];
 
 #endif

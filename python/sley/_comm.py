@@ -172,6 +172,17 @@ class Communicator(Collectives):
         """Confine this thread, and the threads that it starts later, to the rank's CPUs."""
         _core.comm_bind(self.handle)
 
+    def attach_cuda(
+        self, device: int, *, staging_bytes: int = 0, blocks: int = 0, kernels: bool = True
+    ) -> None:
+        """A collective: give this rank its GPU, whose arrays go with `Stream.wrap_cuda`."""
+        _core.comm_attach_cuda(self.handle, device, staging_bytes, blocks, kernels)
+
+    @property
+    def cuda_device(self) -> int | None:
+        device = _core.comm_cuda_device(self.handle)
+        return device if device >= 0 else None
+
     def info(self) -> Info:
         name, hash, hosts, operations, timeout_us, shared, private = _core.comm_info(self.handle)
         timeout = timeout_us / 1e6 if timeout_us > 0 else math.inf

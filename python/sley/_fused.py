@@ -10,7 +10,7 @@ from sley._stream import Stream, handle_of
 from sley._types import Array
 
 Arrays: TypeAlias = "Array | Sequence[Array | None]"
-"""One array, or a list or tuple with one for each group."""
+"""One array, or a list or tuple with one for each group. Weights and biases may also be stacked."""
 
 
 class Collective(enum.IntEnum):

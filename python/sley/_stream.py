@@ -39,6 +39,16 @@ class Stream(Closing):
         self.handle = _core.stream_create(queue_bytes)
         _streams.add(self)
 
+    @classmethod
+    def wrap_cuda(cls, cuda_stream: int, device: int) -> Self:
+        """Stand for a cudaStream_t of `device`. This is cheap, and closing it waits for nothing.
+
+        It takes no callbacks or events, and keeps no array alive: free them in stream order.
+        """
+        stream = cls.__new__(cls)
+        stream.handle = _core.stream_wrap_cuda(cuda_stream, device)
+        return stream
+
     def wait(self, timeout: float | None = None) -> bool:
         """Wait for the work queued so far. False means that the timeout came first."""
         return _core.stream_wait(self.handle, timeout)

@@ -41,7 +41,6 @@ class Operations:
         self._on_host = Collectives(comm)
         self._queue = Queue()
         self._messages = Messages(comm, self._explain)
-        self._device: torch.device | None = None  # attached at its first use
         self._batch: list[Work] | None = None
         self._stop_queue = weakref.finalize(self, self._queue.close, comm)
 
@@ -77,9 +76,8 @@ class Operations:
                 self._comm.set_timeout(usual)
 
     def _on_device(self, device: torch.device) -> Collectives:
-        if not self._device:
+        if self._comm.cuda_device is None:
             self._comm.attach_cuda(device.index)
-            self._device = device
         current = torch.cuda.current_stream(device).cuda_stream
         return Collectives(self._comm, sley.Stream.wrap_cuda(current, device.index))
 
@@ -233,8 +231,8 @@ class Operations:
 
     def _await_device(self) -> None:
         """A barrier comes after earlier collectives, which the host may only have launched."""
-        if self._device:
-            torch.cuda.synchronize(self._device)
+        if self._comm.cuda_device is not None:
+            torch.cuda.synchronize(self._comm.cuda_device)
 
     def monitored_barrier(self, opts: c10d.BarrierOptions, wait_all_ranks: bool = False) -> None:
         """Every rank hears of all that did not come. The group stays usable."""

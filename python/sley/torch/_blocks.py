@@ -1,6 +1,5 @@
 """The modules that `shard` puts into a model, in place of its own. They are for inference."""
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -9,6 +8,7 @@ from sley.distributed._backend import backend_of
 from sley.torch import _ops
 from sley.torch._group import Place
 from sley.torch._moe import PackedExperts
+from sley.torch._operator import is_traced
 from sley.torch._packed import PackedMatmul
 
 
@@ -27,7 +27,7 @@ class Shard(nn.Module):
         super().__init__()
         collective = Collective.ALLREDUCE if sums else Collective.LOCAL
         own_bias = None if bias is None or (sums and place.rank != 0) else bias.clone()
-        self._matmul = PackedMatmul(place.group, [weight], own_bias, collective, swiglu)
+        self._matmul = PackedMatmul(place.group, weight, own_bias, collective, swiglu)
         self._text = f"{weight.shape[0]}, {self._matmul.features}"
         self._text += ", swiglu" * swiglu + ", allreduce" * sums
 
@@ -47,7 +47,7 @@ class RMSNorm(nn.Module):
         self._communicator = backend_of(place.group).settled_communicator
 
     def forward(self, x: Tensor) -> Tensor:
-        if torch.compiler.is_compiling():
+        if is_traced(x):
             return functional.rms_norm(x, x.shape[-1:], self.weight, self.variance_epsilon)
         y = x.new_empty(x.shape)
         norm = self.weight, None, None, self.variance_epsilon, 0.0

@@ -46,7 +46,7 @@ class _ParallelLinear(nn.Module):
 
     def _pack(self, collective: Collective, bias: Tensor | None) -> Self:
         if not self._packed:
-            self._packed = PackedMatmul(self.place.group, [self._transposed()], bias, collective)
+            self._packed = PackedMatmul(self.place.group, self._transposed(), bias, collective)
             self.weight = self.bias = None
         return self
 

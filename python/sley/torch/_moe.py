@@ -116,9 +116,9 @@ def moe(
         comm, local = communicator(group), sley.Collective.LOCAL
         hidden = rows.new_empty((len(rows), down.shape[2]))
         swiglu = sley.Activation.SWIGLU
-        first = sley.GroupedMatmul(comm, gate_up.mT.unbind(), collective=local, activation=swiglu)
+        first = sley.GroupedMatmul(comm, gate_up.mT, collective=local, activation=swiglu)
         first.run(hidden, rows, counts)
-        sley.GroupedMatmul(comm, down.mT.unbind(), collective=local).run(rows, hidden, counts)
+        sley.GroupedMatmul(comm, down.mT, collective=local).run(rows, hidden, counts)
         return rows
 
     return _Router(place_in(group), experts).run(apply, x, ids, weights)
@@ -138,8 +138,8 @@ class PackedExperts(Opaque):
         super().__init__(down.shape[1])
         self._router = _Router(place, experts)
         if len(down):
-            self._first = PackedMatmul(place.group, gate_up.mT.unbind(), swiglu=True)
-            self._second = PackedMatmul(place.group, down.mT.unbind())
+            self._first = PackedMatmul(place.group, gate_up.mT, swiglu=True)
+            self._second = PackedMatmul(place.group, down.mT)
 
     def _apply(self, rows: Tensor, counts: Tensor) -> Tensor:
         return self._second.run(self._first.run(rows, counts), counts)

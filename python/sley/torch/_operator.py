@@ -10,6 +10,13 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
+def is_traced(x: object) -> bool:
+    """Whether anything is watching the operators that are called on x, which may have no memory."""
+    if torch.compiler.is_compiling():
+        return True
+    return type(x) is not torch.Tensor or torch._C._len_torch_dispatch_stack() > 0
+
+
 class Operator(Generic[P, R]):
     """`torch.ops.sley.NAME`. It is declared to have an effect, since the compiler would otherwise
     be free to drop or reorder a collective, and to do so differently on each rank."""
@@ -24,7 +31,7 @@ class Operator(Generic[P, R]):
 
     def __call__(self, *arguments: P.args, **keywords: P.kwargs) -> R:
         """The dispatcher costs as much as a small matmul, so plain inference goes round it."""
-        if torch.is_grad_enabled() or torch.compiler.is_compiling():
+        if torch.is_grad_enabled() or is_traced(arguments[0]):
             result: R = self.overload(*arguments, **keywords)
             return result
         return self.function(*arguments, **keywords)

@@ -165,9 +165,9 @@ def grouped_matmul_allreduce(
     x: Tensor, weight: Tensor, bias: Tensor | None, rows: Tensor, group: str
 ) -> Tensor:
     comm = communicator(group)
-    biases = bias.unbind() if bias is not None and comm.rank == 0 else None
+    biases = bias if comm.rank == 0 else None
     y = like_rows(x, weight.shape[-1])
-    sley.GroupedMatmul(comm, weight.unbind(), biases).run(y, x, rows, stream=stream_for(comm, x))
+    sley.GroupedMatmul(comm, weight, biases).run(y, x, rows, stream=stream_for(comm, x))
     if not rows.is_cuda:
         y.flatten(0, -2)[int(rows.sum()) :] = 0
     return y

@@ -2,7 +2,7 @@
 
 import itertools
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -10,7 +10,7 @@ from torch import Tensor
 import sley
 from sley import _core
 from sley.distributed._backend import backend_of
-from sley.torch._operator import Operator
+from sley.torch._operator import Operator, is_traced
 from sley.torch._ops import like_rows
 
 _keys = itertools.count()
@@ -30,7 +30,7 @@ class Opaque:
     def __call__(self, x: Tensor, *others: Tensor) -> Tensor:
         if x.requires_grad and torch.is_grad_enabled():
             raise RuntimeError("a packed layer has no gradients: call it under torch.no_grad()")
-        if torch.compiler.is_compiling():
+        if is_traced(x):
             return packed_forward(x, list(others), self.key, self.features)
         return self.run(x, *others)
 
@@ -49,17 +49,20 @@ def _(x: Tensor, others: list[Tensor], key: int, features: int) -> Tensor:
 
 
 class PackedMatmul(Opaque):
-    """A grouped matmul on the CPU. With `swiglu`, each weight is [K, 2N], the gate first."""
+    """A grouped matmul on the CPU. `weights` are [K, N] or [groups, K, N].
+
+    With `swiglu` they have 2N columns, the gate's first.
+    """
 
     def __init__(
         self,
         group: str,
-        weights: Sequence[Tensor],
+        weights: Tensor,
         bias: Tensor | None = None,
         collective: sley.Collective = sley.Collective.LOCAL,
         swiglu: bool = False,
     ) -> None:
-        super().__init__(weights[0].shape[1] // (2 if swiglu else 1))
+        super().__init__(weights.shape[-1] // (2 if swiglu else 1))
         self._settle = backend_of(group).settled_communicator
         self._plan = sley.GroupedMatmul(
             self._settle(),

@@ -78,6 +78,12 @@ def test_misuse_raises_and_leaves_the_communicator_usable(comm, misuse, kind, te
     comm.barrier()
 
 
+def test_a_cuda_stream_refuses_host_memory(comm):
+    assert comm.cuda_device is None
+    with pytest.raises((sley.UnsupportedError, sley.InvalidArgumentError), match="CUDA|GPU"):
+        comm.allreduce(np.zeros(2), stream=sley.Stream.wrap_cuda(0, 0))
+
+
 def test_closed_objects_raise(comm):
     stream = sley.Stream()
     stream.close()
@@ -91,7 +97,7 @@ def test_closed_objects_raise(comm):
 
 def test_no_arguments_crash_the_extension():
     """Everything but what joins a job, takes a raw address or opens a group."""
-    unsafe = ("view_at", "comm_init", "comm_grow", "group_", "stream_wrap")
+    unsafe = ("view_at", "comm_init", "comm_grow", "group_", "stream_wrap", "comm_attach")
     names = [name for name in dir(_core) if name[0].islower() and not name.startswith(unsafe)]
     junk = [
         None,

@@ -47,6 +47,17 @@ def test_a_callback_that_raises_cancels_later_work():
     assert seen == [True, False]
 
 
+def test_work_outlives_a_stream_that_its_own_callback_closes(pair):
+    stream, ready, done = sley.Stream(), threading.Event(), threading.Event()
+    stream.call(lambda _: (ready.wait(), stream.close()))
+    pair[0].allreduce(np.ones(1 << 20), stream=stream)
+    stream.call(lambda _: done.set())
+    ready.set()
+    data = np.ones(1 << 20)
+    pair[1].allreduce(data)
+    assert done.wait(60) and (data == 2).all()
+
+
 def test_a_second_thread_may_abort_or_close_but_not_call(pair):
     errors = []
 

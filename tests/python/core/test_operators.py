@@ -94,7 +94,7 @@ def test_a_mixture_of_experts():
         route.dispatch(None, None, ids[r], counts=counts)
         rows, results = np.empty((2, route.rows, 8), np.float32)
         route.dispatch(rows, x[r])
-        plan = sley.GroupedMatmul(comm, list(weights[own]), collective=sley.Collective.LOCAL)
+        plan = sley.GroupedMatmul(comm, weights[own], collective=sley.Collective.LOCAL)
         plan.run(results, rows, counts[: len(own)])
         y = np.empty_like(x[r])
         route.combine(y, results, gates[r])
