@@ -54,8 +54,7 @@ def _collectives(
     ranks = 2 * each_host
     jobs = [bench.sley_job(*SLEY_SOURCES, ranks=ranks)]
     jobs += [bench.mpi_job(mpi, *MPI_SOURCES, ranks=ranks) for mpi in network_mpis(each_host > 1)]
-    gloo = bench.torch_job("allreduce_torch.py", ranks=ranks)
-    gloo.name = "Gloo"
+    gloo = bench.torch_job("allreduce_torch.py", name="Gloo", ranks=ranks)
     for job in (*jobs, gloo):
         _prove_apart(bench.enter_hosts(), job, ranks)
     for name in options.collectives:
