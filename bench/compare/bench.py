@@ -146,6 +146,7 @@ class Bench(contextlib.ExitStack):
         if self._hosts:
             command += ["--host", f"host0:{ranks // 2},host1:{ranks // 2}"]
             command += ["--prtemca", "plm_ssh_agent", str(self._hosts.shell)]
+            command += ["--leave-session-attached"]  # so that both hosts are scheduled alike
             command = self._hosts.command(0, [*command, program])
         else:
             command = [*_loopback_only(), *command, str(program)]

@@ -188,6 +188,20 @@ sley_status sley_rung_take(struct sley_round *round, const struct sley_rung *run
     return st;
 }
 
+bool sley_rung_catch(const struct sley_round *round, const struct sley_rung *rung,
+                     struct sley_catch *expected)
+{
+    const sley_comm *comm = round->call->comm;
+    const struct sley_region *region = &round->relay->region;
+    if (rung->heirs > 0 || !sley_comm_is_remote(comm, rung->from))
+        return false;
+    expected->word = region->offset + comm->rank * region->stride +
+                     flag_offset(round, SLEY_FLAG_RUNGS + rung->depth);
+    expected->value = sley_call_flag(round->call, (uint32_t)round->number);
+    sley_network_catch(comm->transport, expected);
+    return true;
+}
+
 /* The blocks lie in a slot in the order of sley_hosts.ranks, so any range of hosts is one parcel.
  */
 struct gathering {

@@ -17,6 +17,7 @@
 #include "comm/call.h"
 #include "onesided/layout.h"
 #include "onesided/region.h"
+#include "transport/network.h"
 
 #define SLEY_RELAY_STAGES 3
 
@@ -99,6 +100,11 @@ sley_status sley_rung_give(const struct sley_round *round, const struct sley_run
                            struct sley_parcel ours);
 sley_status sley_rung_take(struct sley_round *round, const struct sley_rung *rung, int64_t offset,
                            int64_t bytes);
+
+/* Over a network, catch the other half's value, if this rank need not pass it on. The caller has
+ * set `bytes` and `take`. If this returns true, it must release the catch before the call ends. */
+bool sley_rung_catch(const struct sley_round *round, const struct sley_rung *rung,
+                     struct sley_catch *expected);
 
 /* Show every rank `lengths[rank]` bytes of `ours`, and point `blocks[r]` at those of rank r, until
  * this rank's next round. Together they fit a slot. With nulls, this is a barrier.

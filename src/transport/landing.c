@@ -49,6 +49,40 @@ static bool land_put(struct sley_network *self, const struct sley_header *header
     return dst || bytes == 0;
 }
 
+void sley_network_catch(struct sley_transport *transport, struct sley_catch *expected)
+{
+    struct sley_network *self = (struct sley_network *)transport;
+    sley_node_lock();
+    expected->next = self->catches;
+    self->catches = expected;
+    sley_node_unlock();
+}
+
+void sley_network_release(struct sley_transport *transport, struct sley_catch *expected)
+{
+    sley_node_lock();
+    struct sley_catch **link = &((struct sley_network *)transport)->catches;
+    while (*link && *link != expected)
+        link = &(*link)->next;
+    if (*link)
+        *link = expected->next;
+    sley_node_unlock();
+}
+
+static bool is_caught(struct sley_network *self, const struct sley_header *header,
+                      const void *payload, size_t bytes)
+{
+    for (struct sley_catch *each = self->catches; each; each = each->next) {
+        if (each->word - header->word.copy_offset == header->word.offset &&
+            each->value == header->value && each->bytes == bytes) {
+            each->take(each, payload);
+            each->taken = true;
+            return true;
+        }
+    }
+    return false;
+}
+
 static void land_signal(struct sley_network *self, const struct sley_header *header)
 {
     _Atomic uint64_t *word = locate(self, header, header->word, sizeof *word, sizeof *word);
@@ -223,7 +257,7 @@ void sley_network_land(struct sley_port *port, const void *given, const void *pa
         break;
     case SLEY_MESSAGE_POST_SET:
     case SLEY_MESSAGE_POST_ADD:
-        if (land_put(self, header, payload, bytes))
+        if (is_caught(self, header, payload, bytes) || land_put(self, header, payload, bytes))
             land_signal(self, header);
         break;
     case SLEY_MESSAGE_PUT_STRIPES:

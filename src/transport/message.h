@@ -58,6 +58,7 @@ struct sley_network {
     struct sley_port port;
     struct sley_network_owner owner;
     struct sley_exposure exposure;
+    struct sley_catch *catches;
     struct sley_get *gets;
     uint64_t gets_made;
     atomic_int unsettled; /* peers */

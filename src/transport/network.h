@@ -42,6 +42,21 @@ sley_status sley_network_open(struct sley_transport **transport, struct sley_nod
                               const struct sley_network_owner *owner,
                               const struct sley_interface *interface);
 
+/* A post that this rank expects, and would rather use where it arrives than have copied. */
+struct sley_catch {
+    struct sley_catch *next;
+    int64_t word; /* the offset in the segment that the post sets to `value` */
+    uint64_t value;
+    size_t bytes;
+    /* Called before the word is set, on any thread, under the node's lock. */
+    void (*take)(struct sley_catch *self, const void *payload);
+    bool taken; /* if not, the post came too early or in pieces, and has landed as usual */
+};
+
+/* Set a catch; and remove it, if it is set. */
+void sley_network_catch(struct sley_transport *transport, struct sley_catch *expected);
+void sley_network_release(struct sley_transport *transport, struct sley_catch *expected);
+
 /* Send a few bytes for the peer's `notice`. Never waits. */
 void sley_network_notify(struct sley_transport *transport, int peer, int kind, const void *data,
                          size_t bytes);

@@ -18,8 +18,11 @@
 #include <unistd.h>
 
 /* While waiters move the network, the progress thread looks this often whether they still do.
- * Were it to sleep on the plug-in's descriptor, every message would wake it for nothing. */
+ * Were it to sleep on the plug-in's descriptor, every message would wake it for nothing. Each
+ * look takes a waiter's core for a moment, so they grow rarer the longer that goes on. */
 #define NAP_MS 1
+#define LONGEST_NAP_MS 4
+#define NAPS_A_LENGTH 2
 
 /* A send that was asked for from within a callback of the plug-in. */
 struct deferred {
@@ -327,7 +330,7 @@ static void *progress_main(void *arg)
     (void)arg;
     struct pollfd watched[2] = {{.fd = atomic_load(&node.alarm) - 1, .events = POLLIN},
                                 {.fd = (int)node.facts.descriptor, .events = POLLIN}};
-    for (int64_t tick_ns = 0; !atomic_load(&node.closing);) {
+    for (int64_t tick_ns = 0, in_a_row = 0; !atomic_load(&node.closing);) {
         /* In this order, so that hand_over() either is seen here or sees the nap. */
         atomic_store(&node.napping, true);
         bool naps = atomic_exchange(&node.polled, false);
@@ -338,6 +341,9 @@ static void *progress_main(void *arg)
             ms = tend(&tick_ns);
             sley_node_unlock();
         }
+        in_a_row = naps ? in_a_row + 1 : 0;
+        if (naps)
+            ms = (int)sley_min(ms + in_a_row / NAPS_A_LENGTH, LONGEST_NAP_MS);
         if (ms == 0 && atomic_load(&node.contenders) != 0)
             sched_yield();
         if (ms > 0 && poll(watched, naps ? 1 : 2, ms) > 0 && watched[0].revents)

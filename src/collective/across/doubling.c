@@ -5,7 +5,12 @@
  * depth the values of our half and of the other. */
 #include "collective/across/across.h"
 
+#include "base/fpmode.h"
+
 #include <string.h>
+
+/* From this length on, the first half that a leader receives is joined where it arrives. */
+#define CAUGHT_BYTES 16384
 
 enum {
     INPUT,
@@ -13,7 +18,15 @@ enum {
     HALVES
 };
 
+struct arrival {
+    struct sley_catch expected;
+    bool is_set;
+    const struct job *job;
+    struct sley_round round;
+};
+
 struct job {
+    struct arrival *arrivals; /* one for each round under way */
     const struct sley_flow *flow;
     const sley_comm *comm;
     const struct sley_ladder *ladder;
@@ -102,6 +115,49 @@ static sley_status add_subtree(const struct job *job, struct sley_round *round, 
     return SLEY_OK;
 }
 
+static bool keeps_all(const struct job *job)
+{
+    return job->kept.bytes == job->bytes;
+}
+
+/* Make our half of the next rung, or at the top the result. */
+static void join_halves(const struct job *job, const struct sley_round *round,
+                        const struct sley_rung *rung, const void *theirs)
+{
+    struct sley_extent chunk = chunk_of(job, round);
+    struct sley_term halves[2];
+    halves[rung->right] = half_of(job, round, rung, true);
+    halves[!rung->right] = half_of(job, round, rung, false);
+    halves[!rung->right].data = theirs;
+    char *dst =
+        rung->depth > 0 ? half_at(job, round, rung + 1, true) : own_cell(job, round, RESULT);
+    char *copy = NULL;
+    if (rung->depth == 0 && keeps_all(job)) {
+        copy = job->ranks > 1 ? dst : NULL;
+        dst = (char *)job->flow->dst + chunk.offset;
+    }
+    sley_across_join(job->comm, job->flow, dst, copy, halves, 2, chunk.bytes);
+}
+
+static void join_on_arrival(struct sley_catch *expected, const void *payload)
+{
+    const struct arrival *arrival = (const struct arrival *)expected;
+    sley_fpmode mode = sley_fpmode_enter();
+    join_halves(arrival->job, &arrival->round, arrival->job->ladder->rungs, payload);
+    sley_fpmode_leave(mode);
+}
+
+static void expect_first_half(const struct job *job, const struct sley_round *round)
+{
+    const struct sley_rung *first = job->ladder->rungs;
+    int64_t bytes = bytes_of(job, round, half_of(job, round, first, false));
+    struct arrival *arrival = &job->arrivals[round->index % SLEY_RELAY_STAGES];
+    *arrival = (struct arrival){{.bytes = bytes, .take = join_on_arrival}, false, job, *round};
+    /* The caller's function might hold up the network for long. */
+    arrival->is_set = bytes >= CAUGHT_BYTES && job->flow->request.stamp.op != SLEY_OP_CUSTOM &&
+                      sley_rung_catch(round, first, &arrival->expected);
+}
+
 static sley_status set_out(const void *arg, struct sley_round *round)
 {
     const struct job *job = arg;
@@ -113,7 +169,10 @@ static sley_status set_out(const void *arg, struct sley_round *round)
     const struct sley_rung *first = job->ladder->rungs;
     sley_status st =
         job->lends_input ? SLEY_OK : add_subtree(job, round, half_at(job, round, first, true));
-    return st == SLEY_OK ? give(job, round, first) : st;
+    if (st != SLEY_OK)
+        return st;
+    expect_first_half(job, round);
+    return give(job, round, first);
 }
 
 static void keep(const struct job *job, const struct sley_round *round, const char *result)
@@ -126,41 +185,32 @@ static void keep(const struct job *job, const struct sley_round *round, const ch
                end - begin);
 }
 
-static sley_status join_halves(const struct job *job, struct sley_round *round,
-                               const struct sley_rung *rung, void *dst, void *copy)
+static void release(struct arrival *arrival)
 {
-    struct sley_term halves[2];
-    halves[rung->right] = half_of(job, round, rung, true);
-    halves[!rung->right] = half_of(job, round, rung, false);
-    sley_status st = sley_rung_take(round, rung, half_offset(job, rung, false),
-                                    bytes_of(job, round, halves[!rung->right]));
-    if (st == SLEY_OK)
-        sley_across_join(job->comm, job->flow, dst, copy, halves, 2, chunk_of(job, round).bytes);
-    return st;
+    if (arrival->is_set)
+        sley_network_release(arrival->job->comm->transport, &arrival->expected);
+    arrival->is_set = false;
 }
 
 static sley_status climb(const struct job *job, struct sley_round *round)
 {
-    const struct sley_rung *top = &job->ladder->rungs[job->ladder->count - 1];
-    sley_status st = SLEY_OK;
-    for (const struct sley_rung *rung = job->ladder->rungs; st == SLEY_OK && rung < top; rung++) {
-        st = join_halves(job, round, rung, half_at(job, round, rung + 1, true), NULL);
+    struct arrival *arrival = &job->arrivals[round->index % SLEY_RELAY_STAGES];
+    for (int i = 0; i < job->ladder->count; i++) {
+        const struct sley_rung *rung = &job->ladder->rungs[i];
+        struct sley_term theirs = half_of(job, round, rung, false);
+        sley_status st = i > 0 ? give(job, round, rung) : SLEY_OK;
         if (st == SLEY_OK)
-            st = give(job, round, rung + 1);
+            st = sley_rung_take(round, rung, half_offset(job, rung, false),
+                                bytes_of(job, round, theirs));
+        release(arrival);
+        if (st != SLEY_OK)
+            return st;
+        if (i > 0 || !arrival->expected.taken)
+            join_halves(job, round, rung, theirs.data);
     }
-    if (st != SLEY_OK)
-        return st;
-    char *result = own_cell(job, round, RESULT);
-    bool keeps_all = job->kept.bytes == job->bytes;
-    if (keeps_all)
-        st = join_halves(job, round, top, (char *)job->flow->dst + chunk_of(job, round).offset,
-                         job->ranks > 1 ? result : NULL);
-    else
-        st = join_halves(job, round, top, result, NULL);
-    if (st == SLEY_OK && job->ranks > 1)
-        st = sley_round_raise(round, SLEY_FLAG_SHARED);
-    if (st == SLEY_OK && !keeps_all)
-        keep(job, round, result);
+    sley_status st = job->ranks > 1 ? sley_round_raise(round, SLEY_FLAG_SHARED) : SLEY_OK;
+    if (!keeps_all(job))
+        keep(job, round, own_cell(job, round, RESULT));
     return st;
 }
 
@@ -183,7 +233,9 @@ sley_status sley_across_doubling(const struct sley_call *call, const struct sley
     sley_status st = sley_relay_get(comm, &relay);
     if (st != SLEY_OK)
         return st;
-    struct job job = {.flow = flow,
+    struct arrival arrivals[SLEY_RELAY_STAGES] = {0};
+    struct job job = {.arrivals = arrivals,
+                      .flow = flow,
                       .comm = comm,
                       .ladder = &relay->subtree_ladder,
                       .leader = relay->subtrees.first[relay->subtrees.of[comm->rank]],
@@ -200,5 +252,8 @@ sley_status sley_across_doubling(const struct sley_call *call, const struct sley
     struct sley_relay_plan plan = {.rounds = sley_max(sley_div_up(job.bytes, job.chunk), 1),
                                    .bytes = cells_of(comm->size) * job.cell,
                                    .stages = {set_out, arrive}};
-    return sley_relay_run(relay, call, &plan, &job);
+    st = sley_relay_run(relay, call, &plan, &job);
+    for (int i = 0; i < SLEY_RELAY_STAGES; i++)
+        release(&arrivals[i]);
+    return st;
 }

@@ -11,8 +11,8 @@
 #define USUAL_PEER_MB_S 8000
 
 /* A round should give each owner this much, and be this long at least. */
-#define BYTES_AN_OWNER (INT64_C(128) * 1024)
-#define LEAST_CHUNK (INT64_C(256) * 1024)
+#define BYTES_AN_OWNER (INT64_C(64) * 1024)
+#define LEAST_CHUNK (INT64_C(128) * 1024)
 #define MOST_CHUNK (INT64_C(8192) * 1024)
 
 static double figure(const struct sley_profile *profile, enum sley_figure id, int64_t usual)
