@@ -69,7 +69,7 @@ double sley_time_to_double(const struct sley_network *network, const struct sley
     /* Only the first step of a round overlaps the round before. */
     return network->latency * (1 + (steps - 1) * rounds) + network->message * (rounds - 1) +
            traffic->bytes * widths * (subtrees_a_host(network) * network->byte + network->local) +
-           traffic->bytes * (ranks > 1 ? ranks + 1 : 0) * network->local;
+           traffic->bytes * (ranks > 1 ? ranks : 0) * network->local;
 }
 
 /* A phase in which each host sends `copies` of the other hosts' shares of the message. */
