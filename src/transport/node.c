@@ -15,14 +15,13 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
-/* While waiters move the network, the progress thread looks this often whether they still do.
- * Were it to sleep on the plug-in's descriptor, every message would wake it for nothing. Each
- * look takes a waiter's core for a moment, so they grow rarer the longer that goes on. */
-#define NAP_MS 1
-#define LONGEST_NAP_MS 4
-#define NAPS_A_LENGTH 2
+/* While waiters move the network, the progress thread naps on a timer, which they keep putting
+ * off by this much. Were it to sleep on the plug-in's descriptor, every message would wake it for
+ * nothing; and each time that it wakes, it takes a waiter's core for longer than a message does. */
+#define NAP_NS 2000000
 
 /* A send that was asked for from within a callback of the plug-in. */
 struct deferred {
@@ -55,8 +54,9 @@ static struct node {
     pthread_t thread;
     atomic_int alarm; /* 1 + an eventfd that wakes the thread, or 0 */
     atomic_bool closing, hurried;
-    atomic_bool polled;  /* by a waiter, since the thread last looked */
-    atomic_bool napping; /* the thread is not watching the plug-in's descriptor */
+    int timer;
+    _Atomic int64_t nap_until_ns; /* when the timer goes off */
+    atomic_bool napping;          /* the thread is not watching the plug-in's descriptor */
 } node;
 
 static void reset(void)
@@ -292,19 +292,30 @@ static bool progress(void)
     return moved;
 }
 
+static void prolong_nap(void)
+{
+    int64_t until = sley_now_ns() + NAP_NS;
+    if (until - atomic_load(&node.nap_until_ns) < NAP_NS * 3 / 4)
+        return;
+    struct itimerspec once = {.it_value = {until / 1000000000, until % 1000000000}};
+    if (timerfd_settime(node.timer, TFD_TIMER_ABSTIME, &once, NULL) == 0)
+        atomic_store(&node.nap_until_ns, until);
+}
+
 static void drive(void)
 {
     if (atomic_load(&node.contenders) != 0 || pthread_mutex_trylock(&node.lock) != 0)
         return;
-    atomic_store_explicit(&node.polled, true, memory_order_relaxed);
-    if (node.net && !node.in_callback)
+    if (node.net && !node.in_callback) {
+        prolong_nap();
         progress();
+    }
     pthread_mutex_unlock(&node.lock);
 }
 
 static void hand_over(void)
 {
-    atomic_store(&node.polled, false);
+    atomic_store(&node.nap_until_ns, 0);
     if (atomic_load(&node.napping))
         wake_thread();
 }
@@ -318,9 +329,7 @@ static int tend(int64_t *tick_ns)
         for (struct sley_port *port = node.ports; port; port = port->next)
             port->tick(port);
     }
-    if (atomic_load(&node.napping))
-        return NAP_MS;
-    if (progress() || !node.plugin->arm(node.net))
+    if (!atomic_load(&node.napping) && (progress() || !node.plugin->arm(node.net)))
         return 0;
     return (int)sley_div_up(*tick_ns - now, 1000000);
 }
@@ -329,24 +338,24 @@ static void *progress_main(void *arg)
 {
     (void)arg;
     struct pollfd watched[2] = {{.fd = atomic_load(&node.alarm) - 1, .events = POLLIN},
-                                {.fd = (int)node.facts.descriptor, .events = POLLIN}};
-    for (int64_t tick_ns = 0, in_a_row = 0; !atomic_load(&node.closing);) {
-        /* In this order, so that hand_over() either is seen here or sees the nap. */
+                                {.events = POLLIN}};
+    for (int64_t tick_ns = 0; !atomic_load(&node.closing);) {
+        /* In this order, so that hand_over() either is seen here or sees the nap. A timer that has
+         * gone off stays readable until it is put off again. */
         atomic_store(&node.napping, true);
-        bool naps = atomic_exchange(&node.polled, false);
+        int64_t now = sley_now_ns();
+        bool naps = now < atomic_load(&node.nap_until_ns);
         atomic_store(&node.napping, naps);
-        int ms = NAP_MS;
-        if (!naps || atomic_load(&node.hurried) || sley_now_ns() >= tick_ns) {
+        int ms = (int)sley_div_up(tick_ns - now, 1000000);
+        if (!naps || atomic_load(&node.hurried) || now >= tick_ns) {
             sley_node_lock();
             ms = tend(&tick_ns);
             sley_node_unlock();
         }
-        in_a_row = naps ? in_a_row + 1 : 0;
-        if (naps)
-            ms = (int)sley_min(ms + in_a_row / NAPS_A_LENGTH, LONGEST_NAP_MS);
         if (ms == 0 && atomic_load(&node.contenders) != 0)
             sched_yield();
-        if (ms > 0 && poll(watched, naps ? 1 : 2, ms) > 0 && watched[0].revents)
+        watched[1].fd = naps ? node.timer : (int)node.facts.descriptor;
+        if (ms > 0 && poll(watched, 2, ms) > 0 && watched[0].revents)
             eventfd_read(watched[0].fd, &(eventfd_t){0});
     }
     return NULL;
@@ -400,13 +409,20 @@ static sley_status load_plugin(void)
     return SLEY_OK;
 }
 
-/* The eventfd is kept for good, since any thread may write to it at any time. */
+/* The eventfd is kept for good, since any thread may write to it at any time; so is the timer. */
 static sley_status prepare(void)
 {
     if (atomic_load(&node.alarm) == 0) {
         int alarm = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
         if (alarm < 0)
             return sley_fail_errno(errno, "cannot create an eventfd for the network's thread");
+        node.timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+        if (node.timer < 0) {
+            sley_status st =
+                sley_fail_errno(errno, "cannot create a timer for the network's thread");
+            close(alarm);
+            return st;
+        }
         atomic_store(&node.alarm, alarm + 1);
     }
     static const struct sley_wait_hooks hooks = {drive, hand_over};
