@@ -300,6 +300,10 @@ static void prolong_nap(void)
     struct itimerspec once = {.it_value = {until / 1000000000, until % 1000000000}};
     if (timerfd_settime(node.timer, TFD_TIMER_ABSTIME, &once, NULL) == 0)
         atomic_store(&node.nap_until_ns, until);
+    /* A message that a waiter takes first wakes the thread only inside the kernel, so it would
+     * never learn of the nap. */
+    if (!atomic_load(&node.napping))
+        wake_thread();
 }
 
 static void drive(void)
