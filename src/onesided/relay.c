@@ -135,7 +135,7 @@ sley_status sley_round_send(const struct sley_round *round, int to, int flag,
                                    .src = parcel.data,
                                    .bytes = parcel.bytes,
                                    .value = sley_call_flag(round->call, (uint32_t)round->number),
-                                   .lent = true},
+                                   .lent = !parcel.needed_back},
         to);
 }
 
@@ -181,7 +181,7 @@ sley_status sley_rung_take(struct sley_round *round, const struct sley_rung *run
 {
     int rank = round->call->comm->rank;
     int flag = SLEY_FLAG_RUNGS + rung->depth;
-    struct sley_parcel theirs = {sley_round_at(round, rank, offset), offset, bytes};
+    struct sley_parcel theirs = {sley_round_at(round, rank, offset), offset, bytes, false};
     sley_status st = sley_round_await(round, rung->from, rank, flag);
     for (int i = 0; st == SLEY_OK && i < rung->heirs; i++)
         st = sley_round_send(round, rung->heir[i], flag, theirs);
@@ -215,7 +215,8 @@ static struct sley_parcel blocks_between(const struct gathering *job,
                                          int end)
 {
     return (struct sley_parcel){sley_round_at(round, holder, job->offsets[first]),
-                                job->offsets[first], job->offsets[end] - job->offsets[first]};
+                                job->offsets[first], job->offsets[end] - job->offsets[first],
+                                false};
 }
 
 static sley_status collect_host(const struct gathering *job, struct sley_round *round)

@@ -76,6 +76,7 @@ char *sley_round_at(const struct sley_round *round, int rank, int64_t offset);
 struct sley_parcel {
     const void *data;
     int64_t offset, bytes;
+    bool needed_back; /* instead, the send returns only when they may be overwritten */
 };
 
 sley_status sley_round_send(const struct sley_round *round, int to, int flag,

@@ -73,12 +73,13 @@ static sley_status run_copy(const struct sley_call *call, const struct sley_flow
     bool alike =
         kind == SLEY_CALL_BROADCAST || kind == SLEY_CALL_ALLGATHER || kind == SLEY_CALL_ALLGATHERV;
     bool rooted = kind == SLEY_CALL_GATHER || kind == SLEY_CALL_SCATTER;
-    int64_t chunk = sley_network_chunk(network);
+    /* With no sums to keep in the cache, longer messages cost less. */
+    int64_t chunk = 4 * sley_network_chunk(network);
     sley_across_fn *pipeline = alike ? sley_across_owners : sley_across_direct;
     if (!alike && !rooted && kind != SLEY_CALL_ALLTOALL)
         return pipeline(call, flow, chunk);
     int64_t total = total_bytes(flow, network->ranks);
-    if (total > sley_min(chunk, sley_relay_capacity(network->ranks)))
+    if (total > sley_min(sley_network_chunk(network), sley_relay_capacity(network->ranks)))
         return pipeline(call, flow, chunk);
 
     struct sley_traffic traffic = {.bytes = (double)total, .chunk = (double)chunk};

@@ -1,5 +1,4 @@
-/* Each block goes straight to its rank. A slot has a cell for what comes from each rank, and then
- * one for what goes to each.
+/* Each block goes straight to its rank. A slot has a cell for what comes from each rank.
  *
  * In an alltoall all ranks hear from each other. In a gather or a scatter they hear through the
  * root, which answers a round only when all have sent to it, so messages are linear in the ranks.
@@ -26,13 +25,9 @@ static sley_status send_to(const struct job *job, const struct sley_round *round
     const struct sley_flow *flow = job->flow;
     struct sley_extent out = part_of(job, round, &flow->out, peer);
     struct sley_extent in = part_of(job, round, &flow->in, peer);
-    struct sley_parcel parcel = {(const char *)flow->src + out.offset, job->rank * job->cell,
-                                 out.bytes};
-    /* In place, the peer's block would overwrite this one before the network had taken it. */
-    if (out.bytes > 0 && in.bytes > 0 && parcel.data == (char *)flow->dst + in.offset &&
-        !sley_region_is_direct(&round->relay->region, peer))
-        parcel.data = memcpy(sley_round_at(round, job->rank, (job->size + peer) * job->cell),
-                             parcel.data, out.bytes);
+    const char *data = (const char *)flow->src + out.offset;
+    bool in_place = in.bytes > 0 && data == (char *)flow->dst + in.offset;
+    struct sley_parcel parcel = {data, job->rank * job->cell, out.bytes, in_place};
     return sley_round_send(round, peer, SLEY_FLAG_FIRST + job->rank, parcel);
 }
 
@@ -97,13 +92,13 @@ sley_status sley_across_direct(const struct sley_call *call, const struct sley_f
         (stamp->kind == SLEY_CALL_GATHER || stamp->kind == SLEY_CALL_SCATTER) && comm->size > 2;
     bool is_root = rooted && comm->rank == stamp->root;
     int64_t each = sley_max(flow->longest, 1);
-    int64_t most = sley_min(chunk, sley_relay_capacity(comm->size) / 2 - comm->size * SLEY_LINE);
+    int64_t most = sley_min(chunk, sley_relay_capacity(comm->size) - comm->size * SLEY_LINE);
     struct job job = {flow, comm->rank, comm->size,
                       rooted && !is_root ? stamp->root : SLEY_FLOW_ALL,
                       sley_round_up(sley_min(each, sley_div_up(most, comm->size)), SLEY_LINE)};
     struct sley_relay_plan plan = {
         .rounds = sley_div_up(each, job.cell),
-        .bytes = job.cell * comm->size * 2,
+        .bytes = job.cell * comm->size,
         .stages = {is_root ? answer : send, NULL, is_root ? NULL : receive}};
     return sley_relay_run(relay, call, &plan, &job);
 }

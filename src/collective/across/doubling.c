@@ -34,7 +34,7 @@ struct job {
     int widening;
     int64_t bytes, chunk, cell;
     struct sley_extent kept; /* of the result, by this rank */
-    bool lends_input;        /* it goes from the caller's buffer */
+    int root;                /* the one rank that wants the result, or SLEY_FLOW_ALL */
 };
 
 static int cells_of(int ranks)
@@ -79,14 +79,29 @@ static struct sley_term half_of(const struct job *job, const struct sley_round *
     bool right = rung->right == ours;
     struct sley_term term = {half_at(job, round, rung, ours), right ? rung->middle : rung->first,
                              right ? rung->end - rung->middle : rung->middle - rung->first};
-    if (ours && term.ranks == 1 && job->lends_input)
+    if (ours && term.ranks == 1)
         term.data = input_of(job, round);
     return term;
 }
 
+static bool has_root(const struct job *job, int first, int ranks)
+{
+    return job->root >= first && job->root < first + ranks;
+}
+
+/* Once the root is under a node, only its own leader has any use for the sums. */
+static bool joins_at(const struct job *job, const struct sley_rung *rung)
+{
+    return !has_root(job, rung->first, rung->end - rung->first) ||
+           has_root(job, job->leader, job->ranks);
+}
+
+/* Of a half, as it travels. */
 static int64_t bytes_of(const struct job *job, const struct sley_round *round,
                         struct sley_term term)
 {
+    if (has_root(job, term.first, term.ranks))
+        return 0;
     return chunk_of(job, round).bytes * (term.ranks > 1 ? job->widening : 1);
 }
 
@@ -94,9 +109,10 @@ static sley_status give(const struct job *job, const struct sley_round *round,
                         const struct sley_rung *rung)
 {
     struct sley_term ours = half_of(job, round, rung, true);
-    return sley_rung_give(
-        round, rung,
-        (struct sley_parcel){ours.data, half_offset(job, rung, false), bytes_of(job, round, ours)});
+    bool in_place = ours.ranks == 1 && (char *)job->flow->src + job->kept.offset == job->flow->dst;
+    return sley_rung_give(round, rung,
+                          (struct sley_parcel){ours.data, half_offset(job, rung, false),
+                                               bytes_of(job, round, ours), in_place});
 }
 
 static sley_status add_subtree(const struct job *job, struct sley_round *round, void *sum)
@@ -154,7 +170,8 @@ static void expect_first_half(const struct job *job, const struct sley_round *ro
     struct arrival *arrival = &job->arrivals[round->index % SLEY_RELAY_STAGES];
     *arrival = (struct arrival){{.bytes = bytes, .take = join_on_arrival}, false, job, *round};
     /* The caller's function might hold up the network for long. */
-    arrival->is_set = bytes >= CAUGHT_BYTES && job->flow->request.stamp.op != SLEY_OP_CUSTOM &&
+    arrival->is_set = bytes >= CAUGHT_BYTES && joins_at(job, first) &&
+                      job->flow->request.stamp.op != SLEY_OP_CUSTOM &&
                       sley_rung_catch(round, first, &arrival->expected);
 }
 
@@ -168,11 +185,12 @@ static sley_status set_out(const void *arg, struct sley_round *round)
     }
     const struct sley_rung *first = job->ladder->rungs;
     sley_status st =
-        job->lends_input ? SLEY_OK : add_subtree(job, round, half_at(job, round, first, true));
-    if (st != SLEY_OK)
-        return st;
-    expect_first_half(job, round);
-    return give(job, round, first);
+        job->ranks == 1 ? SLEY_OK : add_subtree(job, round, half_at(job, round, first, true));
+    if (st == SLEY_OK)
+        st = give(job, round, first);
+    if (st == SLEY_OK)
+        expect_first_half(job, round);
+    return st;
 }
 
 static void keep(const struct job *job, const struct sley_round *round, const char *result)
@@ -205,7 +223,7 @@ static sley_status climb(const struct job *job, struct sley_round *round)
         release(arrival);
         if (st != SLEY_OK)
             return st;
-        if (i > 0 || !arrival->expected.taken)
+        if (joins_at(job, rung) && (i > 0 || !arrival->expected.taken))
             join_halves(job, round, rung, theirs.data);
     }
     sley_status st = job->ranks > 1 ? sley_round_raise(round, SLEY_FLAG_SHARED) : SLEY_OK;
@@ -247,8 +265,7 @@ sley_status sley_across_doubling(const struct sley_call *call, const struct sley
     job.chunk = sley_min(sley_round_up(sley_max(sley_min(chunk, job.bytes), 1), SLEY_LINE),
                          sley_doubling_room(comm->size, job.widening));
     job.cell = job.chunk * job.widening;
-    /* In place, the result would overwrite an input that the network may not have taken yet. */
-    job.lends_input = job.ranks == 1 && (const char *)flow->src + job.kept.offset != flow->dst;
+    job.root = flow->out.of;
     struct sley_relay_plan plan = {.rounds = sley_max(sley_div_up(job.bytes, job.chunk), 1),
                                    .bytes = cells_of(comm->size) * job.cell,
                                    .stages = {set_out, arrive}};

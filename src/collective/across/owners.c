@@ -136,7 +136,7 @@ static sley_status fold(const void *arg, struct sley_round *round)
         int owner = sley_client_of(job->hosts, job->rank, i);
         struct sley_parcel parcel = {input_of(job, round, job->rank, owner),
                                      incoming_offset(job, job->host),
-                                     piece_of(job, round, owner).bytes};
+                                     piece_of(job, round, owner).bytes, false};
         if (job->locals > 1) {
             parcel.data = out;
             out = add_subtrees(job, round, owner, out);
@@ -160,7 +160,7 @@ static sley_status fold_root(const void *arg, struct sley_round *round)
         st = sley_round_send(round, owner, subtrees_flag(job->host),
                              (struct sley_parcel){input_of(job, round, job->root, owner),
                                                   result_offset(job, owner),
-                                                  piece_of(job, round, owner).bytes});
+                                                  piece_of(job, round, owner).bytes, false});
     }
     return st;
 }
@@ -208,7 +208,7 @@ static sley_status spread(const struct job *job, const struct sley_round *round,
         int host = (job->host + i) % job->hosts->count;
         st = sley_round_send(round, sley_agent_of(job->hosts, job->rank, host), flag,
                              (struct sley_parcel){piece, result_offset(job, job->rank),
-                                                  has_root(job, host) ? 0 : bytes});
+                                                  has_root(job, host) ? 0 : bytes, false});
     }
     return st;
 }
@@ -239,7 +239,7 @@ static sley_status settle_sum(const void *arg, struct sley_round *round)
         return sley_round_raise(round, result_flag(job, job->rank));
     return sley_round_send(
         round, job->target, result_flag(job, job->rank),
-        (struct sley_parcel){result, result_offset(job, job->rank), piece.bytes});
+        (struct sley_parcel){result, result_offset(job, job->rank), piece.bytes, false});
 }
 
 static void put_piece(const struct job *job, const struct sley_round *round, int owner,
