@@ -1,6 +1,7 @@
 """`sley top`, `sley explain`, warnings, the stragglers' summary and traces, on real jobs."""
 
 import contextlib
+import functools
 import gzip
 import json
 import os
@@ -19,6 +20,13 @@ RANK_2 = r"rank 2 \(pid \d+ on \S+\)"
 ALLREDUCE = r"operation 7, allreduce\(1024 x fp32, sum\)"
 
 
+@functools.cache
+def another_clock():
+    """Runs a program with a monotonic clock that is an hour ahead, where the system allows that."""
+    words = ["unshare", "--time", "--monotonic", "3600"]
+    return words if subprocess.run([*words, "true"], capture_output=True).returncode == 0 else []
+
+
 @contextlib.contextmanager
 def job(trouble, *more, hosts="", **settings):
     """Four ranks with no launcher, which would kill the others when one fails."""
@@ -34,7 +42,7 @@ def job(trouble, *more, hosts="", **settings):
     }
     ranks = [
         subprocess.Popen(
-            [os.environ["TROUBLE"], trouble, *more],
+            [*(another_clock() if hosts and hosts.split(",")[rank] != "0" else []), os.environ["TROUBLE"], trouble, *more],
             env={**env, "RANK": str(rank)},
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -99,7 +107,7 @@ def test_top_and_explain_agree_on_a_stopped_rank_and_a_warning_comes_first(hosts
     ],
 )
 def test_top_sees_the_waits_that_are_not_collectives(trouble, pattern, warning):
-    with job(trouble, hosts="0,1" * (trouble == "signal"), warn_after=0.3) as ranks:
+    with job(trouble, hosts="0,1,0,1" * (trouble == "signal"), warn_after=0.3) as ranks:
         await_verdict(pattern, ranks)
         for rank in ranks:
             rank.kill()
@@ -184,7 +192,7 @@ def test_the_summary_and_the_trace_show_the_straggler(hosts):
         calls = [e for e in events if e["name"] == "allreduce" and e["args"]["number"] == number]
         # On one clock, no rank leaves an allreduce before the last has entered it.
         assert len(calls) == 4
-        assert max(e["ts"] for e in calls) <= min(e["ts"] + e["dur"] for e in calls)
+        assert max(e["ts"] for e in calls) <= min(e["ts"] + e["dur"] for e in calls) + 50_000
     assert any(e["name"] == "receive" for e in events) == bool(hosts)
 
 

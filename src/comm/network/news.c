@@ -115,13 +115,14 @@ static void send_records(sley_comm *comm, int peer, const struct sley_rankset *o
     }
 }
 
-/* Each shift is the clocks' difference plus the way's delay, which their difference cancels. */
+/* Each shift is the clocks' difference plus the way's delay, which their difference cancels. If
+ * neither is negative the clocks may well be one and the same. */
 static void set_trace_clock(const sley_comm *comm, int64_t their_shift_ns)
 {
-    if (comm->control->parent_hash == 0 && their_shift_ns != 0 &&
-        !sley_same_machine(comm->control, 0, comm->rank))
-        sley_trace_set_shift((their_shift_ns - atomic_load(&sley_mirror_host(comm, 0)->shift_ns)) /
-                             2);
+    int64_t shift_ns = atomic_load(&sley_mirror_host(comm, 0)->shift_ns);
+    if (comm->control->parent_hash == 0 && their_shift_ns != 0)
+        sley_trace_set_shift(shift_ns < 0 || their_shift_ns < 0 ? (their_shift_ns - shift_ns) / 2
+                                                                : 0);
 }
 
 void sley_news_hear_beat(sley_comm *comm, int from, const void *data, size_t bytes)
