@@ -95,3 +95,10 @@ target_compile_definitions(test_adder PRIVATE UCX_PLUGIN="$<TARGET_FILE:sley_net
 sley_test(in_network in_network.c LIBS sley ${CMAKE_DL_LIBS})
 add_dependencies(test_in_network test_adder)
 target_compile_definitions(test_in_network PRIVATE ADDER="$<TARGET_FILE:test_adder>")
+
+add_executable(test_net_partition ../recovery/partition.c)
+target_link_libraries(test_net_partition PRIVATE test_comm_common sley)
+foreach(layout 2x2 4x1)
+  hosts_test(partition_${layout} ${${layout}} COMMAND $<TARGET_FILE:test_net_partition>
+             ENV SLEY_HEARTBEAT_TIMEOUT=3 LABELS slow)
+endforeach()

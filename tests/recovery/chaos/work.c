@@ -299,6 +299,45 @@ static sley_status gmm(struct work *work)
     return st;
 }
 
+#define MOE_WIDTH 16
+#define MOE_CHOICES 2
+
+/* The experts return their rows as they are, so each token comes back doubled. */
+static sley_status moe(struct work *work)
+{
+    int64_t tokens = (int64_t)work->count / 64 + 1;
+    int64_t capacity = tokens * MOE_CHOICES * work->size;
+    float *x = calloc(2 * tokens + capacity, MOE_WIDTH * sizeof *x);
+    int32_t *ids = calloc(tokens, MOE_CHOICES * sizeof *ids);
+    CHECK(x && ids);
+    float *y = x + tokens * MOE_WIDTH;
+    for (int64_t i = 0; i < tokens * MOE_WIDTH; i++)
+        x[i] = (float)value(work, work->rank, i);
+    for (int64_t i = 0; i < tokens * MOE_CHOICES; i++)
+        ids[i] = (int32_t)((i + work->rank) % (2 * work->size));
+    sley_tensor x_view = sley_matrix(x, SLEY_F32, tokens, MOE_WIDTH);
+    sley_tensor y_view = sley_matrix(y, SLEY_F32, tokens, MOE_WIDTH);
+    sley_tensor rows = sley_matrix(y + tokens * MOE_WIDTH, SLEY_F32, capacity, MOE_WIDTH);
+    sley_tensor choices = sley_matrix(ids, SLEY_I32, tokens, MOE_CHOICES);
+    sley_moe *layer = NULL;
+    sley_moe_route *route = NULL;
+    CHECK_OK(sley_moe_create(&layer, work->comm,
+                             &(sley_moe_desc){sizeof(sley_moe_desc), .experts = 2 * work->size}));
+    CHECK_OK(sley_moe_route_create(&route, layer));
+    sley_moe_dispatch_args out = {sizeof out, .rows = &rows, .x = &x_view, .ids = &choices};
+    sley_moe_combine_args back = {sizeof back, .y = &y_view, .rows = &rows};
+    sley_status st = sley_moe_dispatch(route, &out, NULL);
+    if (st == SLEY_OK)
+        st = sley_moe_combine(route, &back, NULL);
+    for (int64_t i = 0; st == SLEY_OK && i < tokens * MOE_WIDTH; i++)
+        CHECK(y[i] == MOE_CHOICES * x[i]);
+    sley_moe_route_destroy(route);
+    sley_moe_destroy(layer);
+    free(x);
+    free(ids);
+    return st;
+}
+
 static sley_status split(struct work *work)
 {
     sley_comm *child = NULL;
@@ -331,6 +370,7 @@ static const struct kind {
     {"posts", posts, 0},
     {"one-sided", one_sided, 0},
     {"fused matmul", gmm, 0},
+    {"dispatch and combine", moe, 0},
     {"split", split, 1},
 };
 
