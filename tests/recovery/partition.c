@@ -70,8 +70,10 @@ static void be_cut_off(int rank, void *arg)
         members = next;
         if (!comm)
             return;
-        for (int r = 0; r < RANKS; r++)
-            CHECK((sley_comm_rank_from_first(comm, r) >= 0) == (members >> r & 1));
+        unsigned kept = 0;
+        for (int r = 0; r < sley_comm_size(comm); r++)
+            kept |= 1U << sley_comm_first_rank_of(comm, r);
+        CHECK(kept == members);
     }
     check_sum(comm);
     sley_comm_destroy(comm);

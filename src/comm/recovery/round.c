@@ -75,6 +75,8 @@ static void call_roll(const struct round *round, struct sley_rankset *present,
 
 static bool is_enough(const struct round *round, const struct sley_rankset *ranks)
 {
+    if (sley_rankset_count(ranks) == 0)
+        return false; /* this rank, too, counts as dead: its thread has ended */
     return !sley_ledger_spans_hosts(round->ledger, sley_comm_site(round->succession->parent)) ||
            sley_is_majority(ranks, &round->ledger->members);
 }

@@ -124,8 +124,11 @@ static void reap(const struct trial *trial, struct process *process)
     }
     bool killed = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL && process->fault &&
                   process->fault->kind == FAULT_KILL;
-    if (status != 0 && !killed)
-        fail_trial(trial, "has a rank that ended badly");
+    if (status != 0 && !killed) {
+        char what[64];
+        snprintf(what, sizeof what, "has a rank that ended with wait status %#x", (unsigned)status);
+        fail_trial(trial, what);
+    }
     *process = (struct process){0};
 }
 
@@ -234,6 +237,7 @@ int main(int argc, char **argv)
         fprintf(stderr, "usage: test_chaos FAULTS [FIRST_SEED [AT_ONCE]]\n");
         return 2;
     }
+    setenv("SLEY_LOG", "off", 0);
     struct tally *tally = shared_zeroes(sizeof *tally);
     tally->next_seed = argc > 2 ? strtoull(argv[2], NULL, 10) : 1;
     for (int i = 0; i < workers; i++) {
