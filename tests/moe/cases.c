@@ -115,8 +115,8 @@ static void a_route_carries_rows_of_any_width(sley_comm *comm, void *arg)
     struct batch batch = batch_plain(comm, 6, 2, 8);
     struct trip *trip = trip_create(comm, &batch);
     trip_run(trip);
-    float there[RANKS * 6 * 2][2];
-    float back[6][2];
+    float there[RANKS * 6 * 2][2] = {0};
+    float back[6][2] = {0};
     sley_tensor rows = sley_matrix(there, SLEY_F32, RANKS * 6 * 2, 2);
     sley_tensor y = sley_matrix(back, SLEY_F32, 6, 2);
     sley_moe_dispatch_args dispatch = {sizeof dispatch, &rows, .x = &trip->weights};

@@ -85,11 +85,10 @@ static int make_model(void **state)
     return 0;
 }
 
-/* A copy of part of a matrix with `stride` columns. A rank's process ends without freeing it. */
+/* A copy of part of a matrix with `stride` columns. It lasts as long as the process. */
 static sley_tensor cut_out(const double *start, sley_dtype dtype, int rows, int columns, int stride)
 {
-    void *data = calloc((size_t)(rows * columns) + 1, sley_dtype_size(dtype));
-    CHECK(data);
+    void *data = shared_zeroes((size_t)(rows * columns + 1) * sley_dtype_size(dtype));
     for (int i = 0; start && i < rows * columns; i++)
         store_real(data, dtype, i, start[i / columns * stride + i % columns]);
     return sley_matrix(data, dtype, rows, columns);
