@@ -67,19 +67,25 @@ static sley_status start_child(sley_comm **out, const struct growth *growth,
     return st;
 }
 
+static struct sley_stamp stamp_of(const struct growth *growth)
+{
+    return (struct sley_stamp){
+        .kind = SLEY_CALL_GROW, .count = growth->size, .detail = growth->job.name};
+}
+
 /* The child's first operation, which the newcomers wait in. */
-static sley_status greet(sley_comm *child)
+static sley_status greet(sley_comm *child, const struct growth *growth)
 {
     struct sley_call call;
-    sley_status st = sley_call_begin(
-        &call, child, &(struct sley_stamp){.kind = SLEY_CALL_GROW, .count = child->size}, false);
+    struct sley_stamp stamp = stamp_of(growth);
+    sley_status st = sley_call_begin(&call, child, &stamp, false);
     return st == SLEY_OK ? sley_call_end(&call, sley_ballot(&call, NULL, 0)) : st;
 }
 
 static sley_status come_as_newcomer(sley_comm **child, const struct growth *growth)
 {
     sley_status st = start_child(child, growth, NULL);
-    return st == SLEY_OK ? greet(*child) : st;
+    return st == SLEY_OK ? greet(*child, growth) : st;
 }
 
 static sley_status watch_parent(void *arg)
@@ -185,8 +191,7 @@ static sley_status take_in_newcomers(sley_comm **child, struct growth *growth)
 {
     sley_comm *parent = growth->succession.parent;
     sley_order_drain(parent);
-    struct sley_stamp stamp = {
-        .kind = SLEY_CALL_GROW, .count = growth->size, .detail = growth->job.name};
+    struct sley_stamp stamp = stamp_of(growth);
     struct sley_error outcome = {0};
     sley_status st = sley_call_begin(&growth->call, parent, &stamp, false);
     if (st == SLEY_OK)
@@ -199,7 +204,7 @@ static sley_status take_in_newcomers(sley_comm **child, struct growth *growth)
         return st;
     parent->recovery.has_successor = true;
     /* The child is the job now, even if it fails at once: the caller needs it, to shrink it. */
-    greet(*child);
+    greet(*child, growth);
     return SLEY_OK;
 }
 
