@@ -1,4 +1,4 @@
-"""Two test hosts with a core each: the network namespaces of scripts/hosts, entered from outside."""
+"""Two test hosts with a core each: the namespaces of scripts/hosts, entered from outside."""
 
 import os
 import shlex

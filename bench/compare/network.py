@@ -11,7 +11,7 @@ from compare.collective_problem import COLLECTIVES
 from compare.collectives import MPI_SOURCES, SIZES, SLEY_SOURCES, Contender
 from compare.gmm_problem import SHAPES, Inputs
 from compare.hosts import Hosts
-from compare.jobs import Job
+from compare.jobs import Job, Task
 from compare.peers import network_mpis
 from compare.report import Report, Table, Target
 from compare.rounds import Samples, Schedule, interleave, median, ratio
@@ -79,6 +79,17 @@ def _hidden_share(fused: Samples, matmul: Samples, link_seconds: float) -> float
     return 1 - median(exposed) / link_seconds
 
 
+def _match_link(hosts: Hosts, matmul: Task, allreduce: Task, sum_bytes: int) -> float:
+    """Slow the link until the two take as long as each other, and return its bits a second."""
+    # Each host of two sends as many bytes as the allreduce's message has.
+    rate = 8 * sum_bytes / matmul.seconds(1, 1)
+    hosts.limit(rate)
+    trial = interleave([matmul, allreduce], Schedule(rounds=7, seconds=5))
+    rate *= ratio(trial[allreduce], trial[matmul])
+    hosts.limit(rate)
+    return rate
+
+
 def _fused(report: Report, bench: Bench, schedule: Schedule) -> None:
     print("Timing the fused operator", file=sys.stderr)
     inputs = Inputs(FUSED_SHAPE, bench.scratch)
@@ -92,9 +103,7 @@ def _fused(report: Report, bench: Bench, schedule: Schedule) -> None:
     allreduce = bench.sley_job(*SLEY_SOURCES).require(
         "fp32 allreduce", "allreduce", 2, sum_bytes, "ordinary"
     )
-    # Each host of two sends as many bytes as an allreduce's message has.
-    rate = 8 * sum_bytes / median(interleave([matmul], Schedule(3, 0))[matmul])
-    bench.enter_hosts().limit(rate)
+    rate = _match_link(bench.enter_hosts(), matmul, allreduce, sum_bytes)
     samples = interleave(
         [*tasks, allreduce], dataclasses.replace(schedule, seconds=5 * schedule.seconds)
     )

@@ -1,17 +1,17 @@
 /* A network plug-in that can reduce: the UCX one, with a pretend switch that adds for ranks which
- * are threads of one process. It adds from the last host to the first, unlike Sley. */
+ * are threads of one process. It adds from the last host to the first, unlike Sley. It also
+ * counts what is sent. */
+#include "adder.h"
+
 #include <sley/net.h>
 
 #include <dlfcn.h>
-#include <stdatomic.h>
 #include <string.h>
 
 #define MAX_SHARES 64
 #define MAX_BYTES 4096
 
-/* For the test, which finds them with dlsym(). */
-SLEY_API atomic_int adder_sums, adder_abandoned;
-SLEY_API atomic_bool adder_broken;
+SLEY_API struct adder_state adder;
 
 static const sley_net_plugin *ucx;
 static const sley_net_host *sley;
@@ -27,6 +27,14 @@ static sley_status adder_open(sley_net **net, sley_net_facts *facts, const sley_
     facts->reduction_dtypes = 1 << SLEY_F32 | 1 << SLEY_U32;
     facts->reduction_ops = 1 << SLEY_SUM;
     return ucx->open(net, facts, host);
+}
+
+static sley_status adder_send(sley_net *net, sley_net_link *link, const void *header,
+                              size_t header_bytes, const void *payload, size_t bytes, bool lent)
+{
+    adder.messages++;
+    adder.bytes += (long)bytes;
+    return ucx->send(net, link, header, header_bytes, payload, bytes, lent);
 }
 
 static sley_status adder_reduce(sley_net *net, const sley_net_reduction *reduction, void *owner)
@@ -47,7 +55,7 @@ static void adder_abandon(sley_net *net, void *owner)
     for (int i = 0; i < MAX_SHARES; i++) {
         if (shares[i].reduction && shares[i].owner == owner) {
             shares[i].reduction = NULL;
-            adder_abandoned++;
+            adder.abandoned++;
         }
     }
 }
@@ -86,11 +94,11 @@ static void add_up(struct share *const *members, int count)
                 sum.integers[i] += ((const uint32_t *)share->src)[i];
         }
     }
-    adder_sums++;
+    adder.sums++;
     for (int m = 0; m < count; m++) {
         memcpy(members[m]->reduction->dst, &sum, members[m]->reduction->count * 4);
         members[m]->reduction = NULL;
-        sley->reduced(members[m]->owner, adder_broken ? "the switch is on fire" : NULL);
+        sley->reduced(members[m]->owner, adder.broken ? "the switch is on fire" : NULL);
     }
 }
 
@@ -122,6 +130,7 @@ const sley_net_plugin *sley_net_entry(void)
     plugin = *ucx;
     plugin.name = "adder";
     plugin.open = adder_open;
+    plugin.send = adder_send;
     plugin.progress = adder_progress;
     plugin.arm = adder_arm;
     plugin.reduce = adder_reduce;

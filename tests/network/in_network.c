@@ -1,24 +1,15 @@
 /* Allreduces that a network plug-in carries out: when it is used, and when it fails. */
-#include "support/ranks.h"
+#include "network/adder.h"
 
-#include <dlfcn.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 
 #define RANKS 7
 #define LONG 5000 /* more than the plug-in takes at once */
 
-static void *adder_variable(const char *name)
-{
-    void *variable = dlsym(dlopen(ADDER, RTLD_NOW | RTLD_NOLOAD), name);
-    CHECK(variable);
-    return variable;
-}
-
 /* How many reductions the plug-in does for a sum of whole numbers, whose result is checked. */
 static int sums_for(sley_comm *comm, size_t count, sley_dtype dtype)
 {
-    atomic_int *sums = adder_variable("adder_sums");
+    atomic_int *sums = &adder_state()->sums;
     int before = *sums;
     CHECK_OK(sley_barrier(comm, 0, NULL));
     double values[LONG];
@@ -65,7 +56,7 @@ static void sum_in_any_order(sley_comm *comm, void *arg)
 static void sum_on_a_broken_switch(sley_comm *comm, void *arg)
 {
     (void)arg;
-    *(atomic_bool *)adder_variable("adder_broken") = true;
+    adder_state()->broken = true;
     uint32_t value = 1;
     CHECK_FAILS(sley_allreduce(comm, &value, &value, 1, SLEY_U32, SLEY_SUM, NULL), SLEY_ESYSTEM,
                 "the switch is on fire");
@@ -79,7 +70,7 @@ static void sum_different_counts(sley_comm *comm, void *arg)
     CHECK(sley_allreduce(comm, values, values, rank == 4 ? 2 : 1, SLEY_U32, SLEY_SUM, NULL) ==
           SLEY_EMISMATCH);
     CHECK(error_blames(1, 4));
-    CHECK(*(atomic_int *)adder_variable("adder_sums") == 0);
+    CHECK(adder_state()->sums == 0);
 }
 
 struct trial {
@@ -95,7 +86,7 @@ static void run_trial(int process, void *arg)
     setenv("SLEY_HOSTS", "0,1,0,0,2,3,3", true);
     setenv("SLEY_DETERMINISTIC", trial->deterministic, true);
     run_threads(RANKS, NULL, trial->fn, NULL);
-    int abandoned = *(atomic_int *)adder_variable("adder_abandoned");
+    int abandoned = adder_state()->abandoned;
     CHECK((abandoned > 0) == (trial->fn == sum_different_counts));
 }
 
