@@ -9,7 +9,7 @@ TORCH_PYTHON := $(CURDIR)/build/torch/bin/python
 CTEST := SLEY_FLIGHT_DIR=off ctest --output-on-failure --no-tests=error --parallel $(TEST_JOBS)
 
 .PHONY: all chaos demo install test test-all lint clean build-test build-asan build-tsan
-.PHONY: wheel torch-env test-wheel test-torch
+.PHONY: wheel torch-env test-wheel test-torch test-torch-upstream
 .NOTPARALLEL:
 
 all:
@@ -57,6 +57,12 @@ test-wheel: wheel
 
 test-torch: torch-env
 	$(TORCH_PYTHON) -m pytest -q -p no:cacheprovider tests/python/pytorch
+	$(TORCH_PYTHON) -m pytest -q -p no:cacheprovider tests/torch_distributed
+	$(TORCH_PYTHON) tests/torch_distributed/upstream.py --every 8
+
+# All the distributed tests that ship with PyTorch, against the back end.
+test-torch-upstream: torch-env
+	$(TORCH_PYTHON) tests/torch_distributed/upstream.py
 
 FAULTS ?= 1000
 SEED ?= 1
