@@ -119,6 +119,7 @@ def test_survivors_shrink_and_go_on(rank, size):
             members_of()
         dist.shrink_group(list(caught.value.ranks))
         assert members_of() == left
+        assert dist.group.WORLD.name() != "gloo"
     assert members_of(dist.new_group()) == [1, 3]
     if rank == 1:
         dist.send(torch.ones(1), group_dst=1)

@@ -99,6 +99,7 @@ class Backend(Operations, c10d.Backend):  # type: ignore[misc]
             child = self.settled_communicator().shrink(drop=ranks_to_exclude, timeout=timeout)
         except sley.Error as error:
             raise self._explain(error) from error
+        _compat.mend_shrink_group()
         kept = [rank for index, rank in enumerate(self._members) if index not in ranks_to_exclude]
         return Backend(child, kept)
 

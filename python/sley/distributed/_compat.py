@@ -1,9 +1,10 @@
-"""What PyTorch 2.14 needs beyond a back end's own methods."""
+"""What PyTorch needs beyond a back end's own methods."""
 
 import functools
 from collections.abc import Callable
 from typing import Any
 
+import torch
 import torch.distributed as dist
 from torch import Tensor
 
@@ -60,3 +61,25 @@ def mend_process_group() -> None:
     for name in _ISSUERS:
         setattr(dist.ProcessGroup, name, _revealing(getattr(dist.ProcessGroup, name)))
     dist.ProcessGroup.gather_single = _reaching_sley(dist.ProcessGroup.gather_single)
+
+
+@functools.cache
+def mend_shrink_group() -> None:
+    """shrink_group() labels any back end as Gloo or NCCL, and registers it for one device. DDP
+    trusts the label, casts the back end to Gloo's class, and may crash. So a shrunk Sley group is
+    labelled again, as a new one would be.
+    """
+    create = dist.distributed_c10d._create_shrunk_process_group
+
+    @functools.wraps(create)
+    def call(backend: Any, ranks: list[int], metadata: Any, *rest: Any, **keywords: Any) -> Any:
+        group = create(backend, ranks, metadata, *rest, **keywords)
+        if isinstance(backend, Operations):
+            custom = dist.ProcessGroup.BackendType.CUSTOM
+            both = [torch.device("cpu"), torch.device("cuda")]
+            for device in both if metadata["backend_name"] == "sley" else group._device_types:
+                group._register_backend(device, custom, backend)
+            group._set_default_backend(custom)
+        return group
+
+    dist.distributed_c10d._create_shrunk_process_group = call
