@@ -313,9 +313,12 @@ static sley_status check_deadlock(struct meeting *meeting, int rank)
 }
 
 /* News of a member's next step can overtake this rank's release. So between hosts, what speaks
- * against a member must hold for a while. */
-static bool has_held(struct meeting *meeting, int rank, bool holds)
+ * against a member must hold for a while. A seat in an earlier meeting looks like a clash for as
+ * long as its host's news is late, so a clash must hold for longer. */
+static bool has_held(struct meeting *meeting, int rank, sley_status charge)
 {
+    bool holds = charge != SLEY_OK;
+    int lags = charge == SLEY_EMISMATCH ? 20 : 3;
     struct suspect *suspect = &meeting->suspect;
     uint64_t mark = atomic_load(&seat_of(meeting, rank)->mark);
     if (suspect->rank == rank && (!holds || suspect->mark != mark))
@@ -323,7 +326,7 @@ static bool has_held(struct meeting *meeting, int rank, bool holds)
     if (holds && suspect->since_ns == 0)
         *suspect = (struct suspect){rank, mark, sley_now_ns()};
     return holds && suspect->rank == rank &&
-           sley_now_ns() - suspect->since_ns > 3 * sley_news_lag_ns(meeting->comm);
+           sley_now_ns() - suspect->since_ns > lags * sley_news_lag_ns(meeting->comm);
 }
 
 /* A refusal fails one call of each member. */
@@ -346,8 +349,7 @@ static sley_status examine(struct meeting *meeting, int rank)
         verdict.status = SLEY_EINVAL;
     else if (clashes(meeting, rank, &verdict.evidence))
         verdict.status = SLEY_EMISMATCH;
-    bool holds = verdict.status != SLEY_OK;
-    if (meeting->comm->news ? !has_held(meeting, rank, holds) : !holds)
+    if (meeting->comm->news ? !has_held(meeting, rank, verdict.status) : verdict.status == SLEY_OK)
         return check_deadlock(meeting, rank);
     /* A member that was released before this one is free to have left, or moved on. */
     if (rank != meeting->leader && is_at(meeting, meeting->leader, meeting->mark, RELEASING))

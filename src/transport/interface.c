@@ -169,6 +169,22 @@ sley_status sley_interface_choose(struct sley_interface *interface, struct sley_
                      sley_setting_peek(SLEY_SETTING_INTERFACE), seen);
 }
 
+void sley_interface_use(struct sley_interface *interface, int version)
+{
+    struct ifaddrs *all = NULL;
+    if (interface->ip.version == version || getifaddrs(&all) != 0)
+        return;
+    for (const struct ifaddrs *each = all; each; each = each->ifa_next) {
+        struct sley_ip ip = sley_ip_from(each->ifa_addr);
+        if (ip.version == version && is_usable(each) &&
+            strcmp(each->ifa_name, interface->name) == 0) {
+            interface->ip = ip;
+            break;
+        }
+    }
+    freeifaddrs(all);
+}
+
 uint64_t sley_machine_key(void)
 {
     char text[HOST_NAME_MAX + 1] = "";

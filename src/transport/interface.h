@@ -39,6 +39,9 @@ int sley_ip_own(struct sley_ip *ips, int capacity);
 /* The interface for traffic between hosts, given this host's end of a connection to the root. */
 sley_status sley_interface_choose(struct sley_interface *interface, struct sley_ip routed);
 
+/* Change to the interface's address of this IP version, if it has one. */
+void sley_interface_use(struct sley_interface *interface, int version);
+
 /* The same in all processes that share CPUs; and in all that share a network stack too. */
 uint64_t sley_machine_key(void);
 uint64_t sley_host_key(void);

@@ -198,7 +198,7 @@ enum sley_spread sley_job_spread(int size)
     return spread_of(launcher, (int)world);
 }
 
-/* mpirun may run on a host with no ranks. Rank 0 can tell, and its launcher then ends the others.
+/* mpirun may run on a host with no ranks. Only rank 0 can tell.
  */
 static sley_status guess_root(struct sley_root *root, const struct launcher *launcher, int rank)
 {

@@ -21,6 +21,8 @@ struct sley_report {
 /* Where every rank is. */
 struct sley_placement {
     uint64_t name, token[2]; /* the communicator's own, which the root has drawn */
+    /* For all hosts, since UCX connects only within one: 4 if any host came by it, else 6. */
+    int64_t ip_version;
     uint16_t labels[SLEY_MAX_RANKS];
 };
 

@@ -220,8 +220,11 @@ static void place(struct sley_rollcall *call)
         const struct sley_rankset *ranks = &call->callers[i].report.ranks;
         for (int r = 0; (r = sley_rankset_next(ranks, r)) >= 0; r++)
             call->placement.labels[r] = (uint16_t)(i + 1);
+        struct sley_ip ip = sley_channel_ip(&call->callers[i].channel);
         if (i == 0 || sley_ip_is_loopback(call->routed))
-            call->routed = sley_channel_ip(&call->callers[i].channel);
+            call->routed = ip;
+        if (i == 0 || ip.version == 4)
+            call->placement.ip_version = ip.version;
     }
     call->placed = true;
     tell_all(call, SLEY_FRAME_PLACEMENT, &call->placement, sizeof call->placement);

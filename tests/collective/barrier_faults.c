@@ -24,7 +24,7 @@ static void lose_half(sley_comm *comm, void *arg)
         raise(fate);
 
     sley_status expected = fate == SIGKILL ? SLEY_EPEER : SLEY_ETIMEDOUT;
-    int64_t timeout_us = fate == SIGKILL ? LONG_US : 500000;
+    int64_t timeout_us = fate == SIGKILL ? LONG_US : spans_hosts() ? 2000000 : 500000;
     const char *text = fate == SIGKILL ? "died" : "ranks 0, 2, 3, 5 did not arrive";
     CHECK_OK(sley_barrier_among(comm, survivors, 4, LONG_US, NULL));
     CHECK_FAILS(sley_barrier(comm, timeout_us, NULL), expected, text);

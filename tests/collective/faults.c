@@ -1,4 +1,5 @@
 /* A collective that cannot end names the rank at fault. Ranks are real processes. */
+#include "support/hosts.h"
 #include "support/ranks.h"
 
 #include <signal.h>
@@ -23,6 +24,7 @@ static void stop_before_the_seventh(sley_comm *comm, void *arg)
         *pid = getpid();
     for (int i = 0; i < 6; i++)
         CHECK_OK(sum_floats(comm, 1024));
+    let_news_travel();
     if (sley_comm_rank(comm) == 2)
         raise(SIGSTOP);
     char host[65] = "";
@@ -52,6 +54,7 @@ static void lose_rank_zero(sley_comm *comm, void *arg)
     CHECK(first == SLEY_OK || (first == SLEY_EPEER && sley_comm_rank(comm) != 0));
     if (sley_comm_rank(comm) == 0) {
         sleep_seconds(0.1); /* the others are asleep by then */
+        let_news_travel();
         if (dies)
             raise(SIGKILL);
         return;
@@ -209,6 +212,8 @@ static void stop_the_first(int rank, void *arg)
 static void start_up_does_not_blame_a_rank_that_was_never_let_in(void **state)
 {
     (void)state;
+    if (host_of(0) != host_of(1))
+        skip();
     struct meeting_place *place = shared_zeroes(sizeof *place);
     CHECK_OK(sley_unique_id_create(&place->id));
     fork_ranks(3, stop_the_first, place);

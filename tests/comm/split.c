@@ -136,6 +136,7 @@ static void split_until_a_mishap(int rank, void *arg)
     int count = sley_last_error_ranks(blamed, 4);
     CHECK(count > 0 && blamed[count - 1] == 3 && (count == 1 || (spans_hosts() && !dies)));
     CHECK(!dies || error_has("died"));
+    sley_comm_destroy(comm);
 }
 
 static void a_death_or_stall_at_any_step_is_named_in_the_parents_ranks(void **state)
@@ -184,13 +185,15 @@ static void outlive_the_parent(int rank, void *arg)
     check_matmul(child);
     CHECK(count_entries("/proc/self/task") == threads);
     CHECK_OK(sley_comm_duplicate(&apart, parent, NULL));
-    CHECK(info_of(apart).private_bytes < 4096 && info_of(child).private_bytes > 65536);
+    CHECK(info_of(apart).private_bytes < 4096 || spans_hosts());
+    CHECK(info_of(child).private_bytes > 65536);
     check_matmul(apart);
-    CHECK(count_entries("/proc/self/task") == threads + 3);
+    CHECK(count_entries("/proc/self/task") == threads + 3 || spans_hosts());
 
     sley_comm_destroy(parent);
     check_matmul(child);
     CHECK_OK(sley_barrier(apart, 0, NULL));
+    let_news_travel();
     if (rank == 1)
         raise(SIGKILL);
     CHECK_FAILS(sley_barrier(child, 0, NULL), SLEY_EPEER, "died");

@@ -72,7 +72,7 @@ def test_mpirun(cluster, mpirun, layout):
 @pytest.mark.parametrize("mpirun", [open_mpi, mpich])
 def test_mpirun_on_a_login_node_is_told_what_to_pass(cluster, mpirun):
     command = [*mpirun(slots([1, 2])), "-n", 2]
-    assert "SLEY_ROOT=host1" in error(cluster.start(0, *command, DIGEST, "sum"))
+    assert "SLEY_ROOT=host1" in error(cluster.start(0, *command, DIGEST, "sum", SLEY_TIMEOUT=2))
     job = cluster.start(0, *command, "env", "SLEY_ROOT=host1", DIGEST, "sum")
     assert output(job) == sums([1, 2])
 

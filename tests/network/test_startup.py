@@ -50,6 +50,12 @@ def test_the_root_may_be_named_in_any_way(cluster, root):
 
 
 @needs_real_hosts
+def test_hosts_may_reach_the_root_by_different_versions_of_ip(cluster):
+    roots = ["host0", "fd77::1", "10.77.0.1"]
+    assert output(*(cluster.rank(r, 3, SLEY_ROOT=roots[r]) for r in range(3))) == sums([0, 1, 2])
+
+
+@needs_real_hosts
 def test_hosts_may_have_only_ipv6(cluster):
     for host in range(2):
         ip(host, f"address del 10.77.0.{host + 1}/24 dev eth0")

@@ -1,4 +1,5 @@
 /* Ranks that are processes, which stop, die and fork. */
+#include "support/hosts.h"
 #include "views.h"
 
 #include <signal.h>
@@ -37,6 +38,8 @@ static void reach_stopped(sley_comm *comm, void *arg)
                 "from rank 1 (pid ");
     CHECK(error_blames(1, 1));
     CHECK_OK(sley_comm_status(comm));
+    if (host_of(0) != host_of(1))
+        return; /* there a transfer needs the target's process */
 
     char *local = new_pattern(BYTES, 7);
     char *expected = new_pattern(BYTES, 1);
@@ -124,6 +127,8 @@ static void add_behind_casualty(sley_comm *comm, void *arg)
 static void a_rank_lost_in_an_add_is_named(void **state)
 {
     (void)state;
+    if (host_of(0) != host_of(1))
+        skip(); /* the ranks share no lock */
     fate = SIGKILL;
     run_processes(2, NULL, add_behind_casualty, NULL);
     fate = SIGSTOP;

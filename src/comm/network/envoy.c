@@ -180,6 +180,7 @@ static sley_status connect_host(struct sley_envoy *envoy)
     const struct sley_placement *placement = &envoy->call->placement;
     if (sley_interface_choose(&control->network.interface, envoy->call->routed) != SLEY_OK)
         return sley_comm_fail_here(comm);
+    sley_interface_use(&control->network.interface, (int)placement->ip_version);
     control->job.name = placement->name;
     memcpy(control->job.token, placement->token, sizeof placement->token);
     sley_hosts_init(&control->hosts, placement->labels, comm->size);
