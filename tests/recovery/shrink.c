@@ -255,7 +255,8 @@ static void name_differently(sley_comm *comm, void *arg)
 static void lists_that_differ_are_both_shown(void **state)
 {
     (void)state;
-    run_threads(3, OPTIONS(.timeout_us = SLEY_TIMEOUT_NEVER), name_differently, &(atomic_int){0});
+    run_threads(3, OPTIONS(.timeout_us = SLEY_TIMEOUT_NEVER), name_differently,
+                shared_zeroes(sizeof(atomic_int)));
 }
 
 static void make_subgroups(sley_comm *comm, void *arg)
@@ -344,7 +345,8 @@ static void lose_a_thread(sley_comm *comm, void *arg)
 static void a_rank_that_is_tied_to_a_thread_dies_with_it(void **state)
 {
     (void)state;
-    run_threads(3, OPTIONS(.timeout_us = SLEY_TIMEOUT_NEVER), lose_a_thread, &(atomic_int){0});
+    run_threads(3, OPTIONS(.timeout_us = SLEY_TIMEOUT_NEVER), lose_a_thread,
+                shared_zeroes(sizeof(atomic_int)));
 }
 
 static void *shrink_until_aborted(void *comm)

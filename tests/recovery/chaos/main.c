@@ -134,6 +134,7 @@ static void reap(const struct trial *trial, struct process *process)
 
 static bool is_due(const struct trial *trial, const struct process *process, int running)
 {
+    CHECK(process->fault); /* nothing else stops a rank */
     if (process->fault->kind != FAULT_STOP)
         return now_seconds() - process->stopped >= process->fault->length;
     return running == 0 || (atomic_load(&trial->shrinks) > process->shrinks &&
