@@ -34,6 +34,8 @@ def flags(prefix, module):
 
 def build(prefix, source, folder):
     compiler, module = ("c++", "sley-cann") if source.suffix == ".cpp" else ("cc", "sley")
+    if source.parent.name == "nccl":
+        module = "sley-nccl"
     copy = shutil.copytree(source.parent, folder / "source") / source.name
     program = folder / source.stem
     strict = ["-Wall", "-Wextra", "-Werror"]
@@ -62,8 +64,8 @@ def test_cmake(prefix, tmp_path):
 @pytest.mark.parametrize("source", sorted(ROOT.glob("examples/*/*.c*")), ids=lambda path: path.name)
 def test_example(prefix, tmp_path, source):
     """Each checks its own results, and says so."""
-    if source.parent.name == "cann" and os.environ["WITH_CANN"] == "0":
-        pytest.skip("built without the CANN front end")
+    if os.environ.get(f"WITH_{source.parent.name.upper()}") == "0":
+        pytest.skip("built without its front end")
     assert run(build(prefix, source, tmp_path))
 
 

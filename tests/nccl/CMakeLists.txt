@@ -1,0 +1,66 @@
+# The tests are compiled against NVIDIA's nccl.h if there is one, of 2.28 or later, and else ours.
+set(our_headers ${PROJECT_SOURCE_DIR}/frontends/nccl/include)
+set(places HINTS ENV NCCL_HOME ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda)
+find_path(NCCL_INCLUDE nccl.h ${places} PATH_SUFFIXES include)
+find_path(NCCL_CUDA_INCLUDE cuda_runtime.h ${places} PATH_SUFFIXES include)
+find_library(NCCL_LIBRARY nccl ${places} PATH_SUFFIXES lib64 lib)
+if(NCCL_INCLUDE AND NCCL_CUDA_INCLUDE)
+  file(STRINGS ${NCCL_INCLUDE}/nccl.h their_version REGEX "^#define NCCL_VERSION_CODE")
+  string(REGEX MATCH "[0-9]+$" their_version "${their_version}")
+endif()
+
+add_library(nccl_header INTERFACE)
+if(their_version GREATER_EQUAL 22800)
+  set(has_theirs TRUE)
+  target_include_directories(nccl_header SYSTEM INTERFACE ${NCCL_INCLUDE} ${NCCL_CUDA_INCLUDE})
+else()
+  target_include_directories(nccl_header INTERFACE ${our_headers})
+endif()
+
+# Naming the file, and not the target, leaves our header out of the search.
+add_library(test_nccl_support STATIC harness.c)
+target_link_libraries(test_nccl_support PUBLIC nccl_header test_support $<TARGET_FILE:sley_nccl> sley)
+target_link_options(test_nccl_support INTERFACE LINKER:-rpath,$<TARGET_FILE_DIR:sley_nccl>)
+add_dependencies(test_nccl_support sley_nccl)
+
+set(no_gpu CUDA_VISIBLE_DEVICES=-1)
+sley_test(nccl_collectives collectives.c LIBS test_nccl_support ENV ${no_gpu})
+sley_test(nccl_lifecycle lifecycle.c LIBS test_nccl_support LABELS threads ENV ${no_gpu})
+sley_test(nccl_faults faults.c LIBS test_nccl_support ENV ${no_gpu})
+sley_test_again(nccl_deadline nccl_faults ARGS deadline LABELS slow ENV ${no_gpu} SLEY_TIMEOUT=5)
+if(TARGET sley_net_ucx)
+  set(hosts ${no_gpu} SLEY_HOSTS=0,0,1,1)
+  sley_test_again(nccl_collectives_hosts nccl_collectives LABELS plain ENV ${hosts})
+  sley_test_again(nccl_lifecycle_hosts nccl_lifecycle LABELS slow ENV ${hosts})
+  sley_test_again(nccl_faults_hosts nccl_faults LABELS slow ENV ${hosts})
+endif()
+
+function(nccl_skipped name missing)
+  add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E echo "skipped: ${missing} was not found")
+  set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION skipped)
+endfunction()
+
+if(has_theirs)
+  add_library(test_nccl_our_facts OBJECT facts.c)
+  target_include_directories(test_nccl_our_facts PRIVATE ${our_headers})
+  target_compile_definitions(test_nccl_our_facts PRIVATE LIST_FACTS=list_our_facts)
+  sley_test(nccl_abi abi.c facts.c LIBS test_nccl_support test_nccl_our_facts ${CMAKE_DL_LIBS}
+            ENV ${no_gpu})
+  target_compile_definitions(test_nccl_abi PRIVATE LIST_FACTS=list_their_facts
+                                                   THEIR_HEADER="${NCCL_INCLUDE}/nccl.h")
+else()
+  nccl_skipped(nccl_abi "NVIDIA's nccl.h, of 2.28 or later,")
+endif()
+
+# The example, linked to NVIDIA's library, and given ours only when it runs.
+if(has_theirs AND NCCL_LIBRARY AND NOT SLEY_SANITIZE)
+  add_executable(test_nccl_theirs ${PROJECT_SOURCE_DIR}/examples/nccl/allreduce.c)
+  target_link_libraries(test_nccl_theirs PRIVATE nccl_header ${NCCL_LIBRARY})
+  target_link_options(test_nccl_theirs PRIVATE LINKER:--enable-new-dtags)
+  add_dependencies(test_nccl_theirs sley_nccl)
+  sley_test_again(nccl_preloaded nccl_theirs ENV ${no_gpu} LD_PRELOAD=$<TARGET_FILE:sley_nccl>)
+  sley_test_again(nccl_in_its_place nccl_theirs
+                  ENV ${no_gpu} LD_LIBRARY_PATH=$<TARGET_FILE_DIR:sley_nccl>/sley-nccl)
+else()
+  nccl_skipped(nccl_preloaded "NVIDIA's libnccl, or a build without sanitizers,")
+endif()
