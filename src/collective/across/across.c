@@ -74,7 +74,7 @@ static sley_status run_copy(const struct sley_call *call, const struct sley_flow
         kind == SLEY_CALL_BROADCAST || kind == SLEY_CALL_ALLGATHER || kind == SLEY_CALL_ALLGATHERV;
     bool rooted = kind == SLEY_CALL_GATHER || kind == SLEY_CALL_SCATTER;
     /* With no sums to keep in the cache, longer messages cost less. */
-    int64_t chunk = 4 * sley_network_chunk(network);
+    int64_t chunk = 2 * sley_network_chunk(network);
     sley_across_fn *pipeline = alike ? sley_across_owners : sley_across_direct;
     if (!alike && !rooted && kind != SLEY_CALL_ALLTOALL)
         return pipeline(call, flow, chunk);

@@ -10,9 +10,8 @@
 #define USUAL_NET_MB_S 1500
 #define USUAL_PEER_MB_S 8000
 
-/* A round should give each owner this much, and be this long at least. */
-#define BYTES_AN_OWNER (INT64_C(64) * 1024)
-#define LEAST_CHUNK (INT64_C(128) * 1024)
+/* What a round gives each owner. With its headers, it just fills two of TCP's 64 KiB bursts. */
+#define BYTES_AN_OWNER (INT64_C(122) * 1024)
 #define MOST_CHUNK (INT64_C(8192) * 1024)
 
 static double figure(const struct sley_profile *profile, enum sley_figure id, int64_t usual)
@@ -36,7 +35,7 @@ struct sley_network sley_network_of(const struct sley_hosts *hosts,
 
 int64_t sley_network_chunk(const struct sley_network *network)
 {
-    return sley_max(LEAST_CHUNK, sley_min(network->ranks * BYTES_AN_OWNER, MOST_CHUNK));
+    return sley_min(network->ranks * BYTES_AN_OWNER, MOST_CHUNK);
 }
 
 static double ranks_a_host(const struct sley_network *network)
