@@ -64,3 +64,12 @@ if(has_theirs AND NCCL_LIBRARY AND NOT SLEY_SANITIZE)
 else()
   nccl_skipped(nccl_preloaded "NVIDIA's libnccl, or a build without sanitizers,")
 endif()
+
+if(TARGET sley_cuda_standin)
+  set(standin $<TARGET_FILE_DIR:sley_cuda_standin>)
+  sley_test(nccl_device device.c LIBS test_nccl_support cuda_standin
+            ENV LD_LIBRARY_PATH=${standin} SLEY_CUDA_MODULE=$<TARGET_FILE:sley_cuda_standin>)
+  add_dependencies(test_nccl_device sley_cuda_standin)
+else()
+  nccl_skipped(nccl_device "the stand-in for CUDA, which needs the toolkit's headers,")
+endif()
