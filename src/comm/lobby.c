@@ -90,8 +90,10 @@ static sley_status watch_lobby(void *arg)
     sley_status st = sley_control_status(comm->control);
     for (int i = 0; st == SLEY_OK && i < sley_min(comm->size, SLEY_MEMBERS_PER_POLL); i++) {
         int r = lobby->next_probe = (lobby->next_probe + 1) % comm->size;
-        /* Once it has started, a quick rank may have done its work and gone. */
-        if (sley_member_gone(sley_comm_member(comm, r)) && !atomic_load(&comm->control->started))
+        /* Once it has started, a quick rank may have done its work and gone. Another host sends
+         * news only once it has started, which may be a moment before this one. */
+        if (sley_member_gone(sley_comm_member(comm, r)) && !atomic_load(&comm->control->started) &&
+            !sley_comm_is_remote(comm, r))
             st = fail_gone(comm, r);
     }
     return st == SLEY_OK ? watch_outside(lobby) : st;
