@@ -8,18 +8,20 @@ VENV := $(CURDIR)/build/venv
 TORCH_PYTHON := $(CURDIR)/build/torch/bin/python
 CTEST := SLEY_FLIGHT_DIR=off ctest --output-on-failure --no-tests=error --parallel $(TEST_JOBS)
 
-.PHONY: all chaos demo install test test-all lint clean build-test build-asan build-tsan
+.PHONY: all chaos configure demo install test test-all lint clean build-test build-asan build-tsan
 .PHONY: wheel torch-env test-wheel test-torch test-torch-upstream
 .NOTPARALLEL:
 
-all:
+all: configure
+	cmake --build build/release
+
+configure:
 	@scripts/setup build
 	cmake --preset release --log-level=WARNING $(CMAKE_FLAGS)
-	cmake --build build/release $(TARGETS)
 
 # The demo needs only the command, and so does not wait for nvcc.
-demo: TARGETS := --target sley_command
-demo: all
+demo: configure
+	cmake --build build/release --target sley_command
 	build/release/bin/sley demo
 
 install: all

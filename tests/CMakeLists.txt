@@ -28,7 +28,7 @@ function(sley_test_again name program)
                                           TIMEOUT 600 SKIP_RETURN_CODE 77)
 endfunction()
 
-foreach(area base kernel stream comm onesided collective fused moe recovery)
+foreach(area base kernel stream comm onesided collective fused moe recovery cuda)
   add_subdirectory(${area})
 endforeach()
 if(SLEY_BUILD_CANN)

@@ -107,7 +107,7 @@ static sley_status check_buffers(const struct sley_flow *flow, const sley_comm *
         return sley_fail_null("src");
     if (sley_spans_overlap(written, read) && overlaps_out_of_place(&in, &out, comm->rank))
         return sley_fail(SLEY_EINVAL, "dst overlaps src, and the call is not in place");
-    if (comm->check_pointers && !on_device &&
+    if (sley_comm_checks_spans(comm) && !on_device &&
         (check_pointers(&in, comm, SLEY_ACCESS_READ_WRITE, "dst") != SLEY_OK ||
          check_pointers(&out, comm, SLEY_ACCESS_READ, "src") != SLEY_OK))
         return SLEY_EINVAL;

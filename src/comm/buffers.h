@@ -10,10 +10,19 @@
 sley_status sley_buffers_check(const sley_comm *comm, struct sley_span span, sley_access access,
                                const char *name);
 
-/* If the rank checks pointers, refuse a span that does not allow `access`. */
+static inline bool sley_comm_checks_spans(const sley_comm *comm)
+{
+    return comm->check_pointers || sley_comm_backend(comm);
+}
+
+/* If the rank checks pointers, refuse a span that does not allow `access`. If it has a device,
+ * refuse one in that memory. */
 static inline sley_status sley_comm_check_span(const sley_comm *comm, struct sley_span span,
                                                sley_access access, const char *name)
 {
+    const struct sley_backend *backend = sley_comm_backend(comm);
+    if (backend && span.low != span.high && backend->check_host(span.low, name) != SLEY_OK)
+        return SLEY_EINVAL;
     return comm->check_pointers ? sley_buffers_check(comm, span, access, name) : SLEY_OK;
 }
 

@@ -7,7 +7,7 @@ static sley_status finalize(sley_comm *comm)
     sley_order_drain(comm);
     struct sley_call call;
     const struct sley_backend *backend = sley_comm_backend(comm);
-    sley_status st = backend ? backend->drain(comm) : SLEY_OK;
+    sley_status st = backend ? backend->finalize(comm) : SLEY_OK;
     if (st == SLEY_OK)
         st = sley_call_begin(&call, comm, &(struct sley_stamp){.kind = SLEY_CALL_FINALIZE}, false);
     if (st == SLEY_OK) {

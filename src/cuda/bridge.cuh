@@ -43,6 +43,8 @@ __device__ inline void bridge(const sley_bridge_args &args)
     if (__syncthreads_or(leads && (sley_device_load(&board->failed) ||
                                    sley_device_load(&board->bridge_verdict))))
         return;
+    if (leads)
+        sley_device_store(&board->errand, args.errand);
     for (int64_t done = leads ? sley_device_load(&board->done) : 0;;) {
         if (leads) {
             bytes = await_host(args, done) == SLEY_OK ? sley_device_load(&board->bytes) : -2;

@@ -24,7 +24,7 @@
     EACH(cublasLtMatmulPreferenceSetAttribute)                                                     \
     EACH(cublasLtMatrixLayoutInit_internal)
 
-#define LT_MEMBER(name) __typeof__(name) *name;
+#define LT_MEMBER(name) __typeof__(name) *(name);
 #define LT_SYMBOL(name) {#name, &lt.name},
 
 static struct {

@@ -127,11 +127,6 @@ static sley_status stream_capture(uint64_t *capture, void *stream)
     return cuda_check(error, "use the CUDA stream");
 }
 
-static sley_status stream_call(void *stream, void (*fn)(void *), void *arg)
-{
-    return cuda_check(cudaLaunchHostFunc(stream, fn, arg), "queue a call on the host");
-}
-
 static sley_status stream_follow(void *stream, void *event)
 {
     return cuda_check(cudaStreamWaitEvent(stream, event, 0), "order a CUDA stream");
@@ -197,7 +192,6 @@ const struct sley_gpu sley_gpu_module = {.version = SLEY_GPU_VERSION,
                                          .stream_wait = stream_wait,
                                          .stream_test = stream_test,
                                          .stream_capture = stream_capture,
-                                         .stream_call = stream_call,
                                          .stream_follow = stream_follow,
                                          .copy = copy,
                                          .clear = clear,

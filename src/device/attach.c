@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/options.h"
 #include "base/settings.h"
+#include "base/thread.h"
 #include "comm/group.h"
 #include "device/bridge.h"
 #include "device/facts.h"
@@ -32,6 +33,21 @@ struct request {
     struct sley_card card;
     bool bind;
 };
+
+sley_status sley_servant_start(struct sley_servant *servant, const char *name, void *(*run)(void *),
+                               struct sley_attachment *self)
+{
+    sley_status st = sley_thread_start(&servant->thread, name, run, self);
+    servant->started = st == SLEY_OK;
+    return st;
+}
+
+bool sley_servant_stop(struct sley_servant *servant)
+{
+    atomic_store(&servant->stopping, true);
+    sley_bell_ring(&servant->bell);
+    return servant->started && pthread_join(servant->thread, NULL) == 0;
+}
 
 static void release_gpu(struct sley_attachment *self)
 {
@@ -270,7 +286,7 @@ sley_status sley_attachment_for(struct sley_attachment **self, sley_comm *comm, 
     return SLEY_OK;
 }
 
-sley_status sley_attachment_drain(sley_comm *comm)
+sley_status sley_attachment_finalize(sley_comm *comm)
 {
     const struct sley_attachment *self = sley_attachment_of(comm);
     sley_status st = self->gpu->enter(self->device);
@@ -278,5 +294,6 @@ sley_status sley_attachment_drain(sley_comm *comm)
         st = self->gpu->event_wait(self->last);
         self->gpu->leave();
     }
+    atomic_store(&sley_comm_member(self->inner, comm->rank)->excused, true);
     return st == SLEY_OK ? st : sley_comm_fail_here(comm);
 }

@@ -23,7 +23,8 @@ struct sley_share {
     char *copies[];          /* each rank's, or null if it is out of reach */
 };
 
-struct sley_watch {
+/* A thread of the rank's own. */
+struct sley_servant {
     bool started;
     pthread_t thread;
     atomic_bool stopping;
@@ -31,8 +32,11 @@ struct sley_watch {
 };
 
 struct sley_bridge {
-    sley_stream *worker;
-    struct sley_errand *kept; /* those that graphs may run again */
+    struct sley_servant servant;
+    pthread_mutex_t lock;             /* guards the list */
+    struct sley_errand *first, *last; /* those that are to run once, in order */
+    struct sley_errand *kept;         /* those that graphs may run at any time */
+    _Atomic int64_t expected;         /* both sorts */
     char *pinned;
     int64_t pinned_bytes;
     char *scratch; /* grows to the largest message */
@@ -67,10 +71,16 @@ struct sley_attachment {
     void *last, *last_captured;
     uint64_t capture;
 
-    struct sley_watch watch;
+    struct sley_servant watch;
     struct sley_bridge bridge;
     struct sley_multiplier *multiplier;
 };
+
+sley_status sley_servant_start(struct sley_servant *servant, const char *name, void *(*run)(void *),
+                               struct sley_attachment *self);
+
+/* Returns whether it had been started. */
+bool sley_servant_stop(struct sley_servant *servant);
 
 /* Null if the rank has no GPU. */
 static inline struct sley_attachment *sley_attachment_of(const sley_comm *comm)
@@ -83,8 +93,8 @@ static inline struct sley_attachment *sley_attachment_of(const sley_comm *comm)
 sley_status sley_attachment_for(struct sley_attachment **self, sley_comm *comm,
                                 sley_stream *stream);
 
-/* Wait for its operations, but for those in graphs. */
-sley_status sley_attachment_drain(sley_comm *comm);
+/* Wait for its operations, but for those in graphs. From then on its end is no fault. */
+sley_status sley_attachment_finalize(sley_comm *comm);
 
 /* The host's side of the board. */
 static inline int64_t sley_board_load(const int64_t *word)

@@ -9,25 +9,10 @@
 /* The GPU waits this much longer than the timeout for a host that shows no sign of life. */
 #define GRACE_US 2000000
 
-sley_status sley_bridge_open(struct sley_attachment *self, char *pinned, int64_t bytes)
-{
-    self->bridge.pinned = pinned;
-    self->bridge.pinned_bytes = bytes;
-    sley_stream_options options = {sizeof options, .queue_bytes = 1 << 20};
-    return sley_stream_create(&self->bridge.worker, &options);
-}
-
-void sley_bridge_close(struct sley_attachment *self)
-{
-    struct sley_bridge *bridge = &self->bridge;
-    sley_stream_destroy(bridge->worker);
-    for (struct sley_errand *errand; (errand = bridge->kept);) {
-        bridge->kept = errand->next;
-        free(errand);
-    }
-    if (bridge->scratch)
-        sley_pages_free(bridge->scratch, bridge->scratch_bytes);
-}
+/* Between looks for an errand the thread naps for a share of the time that it has been idle. */
+#define NAP_SHARE 16
+#define EAGER_US 200 /* for which it first keeps its core */
+#define LONGEST_NAP_US 1000
 
 char *sley_bridge_scratch(const struct sley_errand *errand, size_t bytes)
 {
@@ -118,27 +103,111 @@ static sley_status carry_out(const struct sley_errand *errand)
 }
 
 /* A failure is the communicator's, and reaches the kernel through the board. */
-static sley_status run_errand(void *arg, bool cancelled)
+static sley_status run_errand(struct sley_errand *errand)
 {
-    (void)cancelled;
-    struct sley_errand *errand = arg;
     struct sley_attachment *self = errand->self;
+    struct sley_bridge *bridge = &self->bridge;
     if (carry_out(errand) != SLEY_OK) {
         if (has_failed(self) == SLEY_OK && sley_control_status(self->inner->control) == SLEY_OK)
             sley_comm_fail_here(self->comm);
-        sley_watch_look(self);
+        return sley_watch_look(self);
     }
-    if (!errand->kept)
-        free(errand);
+    if (errand->kept)
+        return SLEY_OK;
+    pthread_mutex_lock(&bridge->lock);
+    bridge->first = errand->next;
+    pthread_mutex_unlock(&bridge->lock);
+    atomic_fetch_sub(&bridge->expected, 1);
+    free(errand);
     return SLEY_OK;
 }
 
-/* On CUDA's thread. A rank's errands come one at a time, so the queue always has room. */
-static void hand_over(void *errand)
+static bool has_errand(void *arg)
 {
-    sley_stream_call(((struct sley_errand *)errand)->self->bridge.worker, run_errand, errand);
+    struct sley_attachment *self = arg;
+    return sley_board_load(&self->board->errand) != 0 ||
+           atomic_load(&self->bridge.servant.stopping);
 }
 
+static bool expects_errand(void *arg)
+{
+    struct sley_bridge *bridge = &((struct sley_attachment *)arg)->bridge;
+    return atomic_load(&bridge->expected) > 0 || atomic_load(&bridge->servant.stopping);
+}
+
+/* Null once the thread is to stop. */
+static struct sley_errand *await_errand(struct sley_attachment *self)
+{
+    struct sley_servant *servant = &self->bridge.servant;
+    sley_wait(&(struct sley_wait){
+        .ready = expects_errand, .arg = self, .bell = &servant->bell, .patience = SLEY_WAIT_SLEEP});
+    int64_t since_ns = sley_now_ns();
+    struct sley_wait wait = {has_errand, .arg = self, .bell = &servant->bell,
+                             .patience = self->comm->patience, .timeout_us = EAGER_US};
+    while (sley_wait(&wait) != SLEY_OK) {
+        int64_t nap_us = (sley_now_ns() - since_ns) / 1000 / NAP_SHARE;
+        wait = (struct sley_wait){has_errand, .arg = self, .bell = &servant->bell,
+                                  .patience = SLEY_WAIT_SLEEP,
+                                  .timeout_us = sley_min(nap_us + 1, LONGEST_NAP_US)};
+    }
+    if (atomic_load(&servant->stopping))
+        return NULL;
+    struct sley_errand *errand = NULL;
+    int64_t posted = __atomic_exchange_n(&self->board->errand, 0, __ATOMIC_SEQ_CST);
+    memcpy(&errand, &posted, sizeof posted);
+    return errand;
+}
+
+/* A failure is for good, and ends the thread. */
+static void *serve(void *self)
+{
+    for (struct sley_errand *errand;
+         (errand = await_errand(self)) && run_errand(errand) == SLEY_OK;)
+        continue;
+    return NULL;
+}
+
+sley_status sley_bridge_open(struct sley_attachment *self, char *pinned, int64_t bytes)
+{
+    self->bridge = (struct sley_bridge){
+        .lock = PTHREAD_MUTEX_INITIALIZER, .pinned = pinned, .pinned_bytes = bytes};
+    return sley_servant_start(&self->bridge.servant, "sley-gpu-bridge", serve, self);
+}
+
+static void free_errands(struct sley_errand *errand)
+{
+    for (struct sley_errand *next; errand; errand = next) {
+        next = errand->next;
+        free(errand);
+    }
+}
+
+void sley_bridge_close(struct sley_attachment *self)
+{
+    struct sley_bridge *bridge = &self->bridge;
+    sley_servant_stop(&bridge->servant);
+    free_errands(bridge->first);
+    free_errands(bridge->kept);
+    if (bridge->scratch)
+        sley_pages_free(bridge->scratch, bridge->scratch_bytes);
+}
+
+static void expect(struct sley_bridge *bridge, struct sley_errand *errand)
+{
+    pthread_mutex_lock(&bridge->lock);
+    if (errand->kept) {
+        errand->next = bridge->kept;
+        bridge->kept = errand;
+    } else {
+        *(bridge->first ? &bridge->last->next : &bridge->first) = errand;
+        bridge->last = errand;
+    }
+    pthread_mutex_unlock(&bridge->lock);
+    atomic_fetch_add(&bridge->expected, 1);
+    sley_bell_ring(&bridge->servant.bell);
+}
+
+/* If the launch fails, so does the communicator, and the errand stays until that goes. */
 sley_status sley_bridge_submit(const struct sley_launch *launch, sley_errand_fn *run,
                                const void *payload, size_t bytes)
 {
@@ -147,20 +216,13 @@ sley_status sley_bridge_submit(const struct sley_launch *launch, sley_errand_fn 
     if (!errand)
         return SLEY_ENOMEM;
     *errand = (struct sley_errand){
-        run,  self, launch->call, launch->timeout_us, launch->capture != 0, self->bridge.kept,
-        bytes};
+        run, self, launch->call, launch->timeout_us, launch->capture != 0, .bytes = bytes};
     if (bytes > 0)
         memcpy(errand->payload, payload, bytes);
-    sley_status st = self->gpu->stream_call(launch->stream, hand_over, errand);
-    if (st != SLEY_OK) {
-        free(errand);
-        return st;
-    }
-    if (launch->capture != 0)
-        self->bridge.kept = errand;
+    expect(&self->bridge, errand);
     int64_t timeout_us = launch->timeout_us;
-    struct sley_bridge_args args = {self->board, timeout_us > 0 && timeout_us < INT64_MAX - GRACE_US
-                                                     ? timeout_us + GRACE_US
-                                                     : SLEY_TIMEOUT_NEVER};
+    bool bounded = timeout_us > 0 && timeout_us < INT64_MAX - GRACE_US;
+    struct sley_bridge_args args = {self->board, (intptr_t)errand,
+                                    bounded ? timeout_us + GRACE_US : SLEY_TIMEOUT_NEVER};
     return self->gpu->launch(SLEY_KERNEL_BRIDGE, 1, self->threads, &args, launch->stream);
 }

@@ -1,8 +1,10 @@
 /* The general path: device data goes through pinned memory to the host's algorithms and back.
  *
- * When the CUDA stream gets to an errand, a host function hands it to the bridge's thread, and a
- * kernel holds the stream and copies as that thread asks. Neither the caller nor CUDA's own thread
- * ever waits, so an errand can be captured, and ranks can be threads of one process. */
+ * An errand is a kernel that holds the CUDA stream, tells the bridge's thread that its time has
+ * come, and copies as that thread asks. The caller never waits, and an errand can be captured.
+ *
+ * The thread polls while errands are due. A host function could wake it instead, but CUDA may
+ * serialize those, and one rank's might then be stuck behind that of a rank which waits for it. */
 #ifndef SLEY_DEVICE_BRIDGE_H
 #define SLEY_DEVICE_BRIDGE_H
 

@@ -87,7 +87,6 @@ struct sley_gpu {
     sley_status (*stream_test)(void *stream);
     /* A number for the capture that the stream is in, or 0. */
     sley_status (*stream_capture)(uint64_t *capture, void *stream);
-    sley_status (*stream_call)(void *stream, void (*fn)(void *), void *arg);
     sley_status (*stream_follow)(void *stream, void *event);
     sley_status (*copy)(const struct sley_gpu_copy *copy, void *stream);
     sley_status (*clear)(void *memory, size_t bytes, void *stream);

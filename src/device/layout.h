@@ -53,6 +53,7 @@ struct sley_board {
     int64_t asked;                     /* counts those */
 
     /* Kernels write these. A verdict comes last, and is never changed. */
+    int64_t errand;  /* of the bridge's kernel that has begun; the host clears it */
     int64_t done;    /* the bridge's copies */
     int64_t waiting; /* the latest operation that waited long, or that the bridge began */
     int64_t timeout_us;
@@ -127,6 +128,7 @@ struct sley_tiles_args {
 
 struct sley_bridge_args {
     struct sley_board *board;
+    int64_t errand; /* means something only to the host */
     int64_t timeout_us;
 };
 

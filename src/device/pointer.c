@@ -12,6 +12,7 @@
 /* From the driver's interface, whose numbers are permanent. */
 enum {
     ATTRIBUTE_MEMORY_TYPE = 2,
+    ATTRIBUTE_IS_MANAGED = 8,
     ATTRIBUTE_DEVICE_ORDINAL = 9
 };
 
@@ -70,6 +71,19 @@ sley_memory sley_pointer_memory(const void *pointer, int *device)
     if (device)
         *device = on_device ? ordinal : 0;
     return on_device ? SLEY_MEMORY_CUDA : SLEY_MEMORY_HOST;
+}
+
+sley_status sley_device_check_host(uintptr_t address, const char *name)
+{
+    int device = 0;
+    unsigned managed = 0;
+    if (type_of(address, &device) != DEVICE ||
+        find_query()(1, (int[]){ATTRIBUTE_IS_MANAGED}, (void *[]){&managed}, address) != 0 ||
+        managed)
+        return SLEY_OK;
+    return sley_fail(SLEY_EINVAL,
+                     "%s is on GPU %d, so the call needs a stream from sley_stream_wrap_cuda()",
+                     name, device);
 }
 
 sley_status sley_device_check_span(int device, struct sley_span span, const char *name)

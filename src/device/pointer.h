@@ -8,4 +8,7 @@
  * touched anything else would break the whole process's use of the GPU. */
 sley_status sley_device_check_span(int device, struct sley_span span, const char *name);
 
+/* Refuse an address that the host cannot touch because it is on a GPU. */
+sley_status sley_device_check_host(uintptr_t address, const char *name);
+
 #endif

@@ -33,7 +33,7 @@ static bool is_imported(const struct sley_attachment *self, int peer)
     return is_near(self, peer) && !sley_same_process(self, self->comm->rank, peer);
 }
 
-static void export(const struct sley_attachment *self, struct address *address, char *memory)
+static void export_copy(const struct sley_attachment *self, struct address *address, char *memory)
 {
     bool wanted = false;
     for (int peer = 0; peer < self->comm->size; peer++)
@@ -75,7 +75,7 @@ static sley_status fill(struct sley_share *share, struct sley_attachment *self,
         st = gpu->stream_wait(self->side);
     if (st != SLEY_OK)
         return st;
-    export(self, &addresses[self->comm->rank], share->slab->memory);
+    export_copy(self, &addresses[self->comm->rank], share->slab->memory);
     st = sley_share_facts(call, addresses, sizeof *addresses);
     for (int peer = 0; st == SLEY_OK && peer < self->comm->size; peer++)
         share->copies[peer] = map(self, &addresses[peer], peer);

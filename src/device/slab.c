@@ -49,7 +49,8 @@ static struct sley_slab *unretire(const struct sley_slab *wanted)
         sley_segment_release(slab->segment);
     }
     if (slab)
-        *slab = (struct sley_slab){slab->memory, slab->bytes, slab->device, slab->pinned, .matmul = slab->matmul};
+        *slab = (struct sley_slab){slab->memory, slab->bytes, slab->device, slab->pinned,
+                                   .matmul = slab->matmul};
     return slab;
 }
 

@@ -4,9 +4,9 @@
 #include "device/collective.h"
 #include "device/gmm.h"
 #include "device/load.h"
+#include "device/pointer.h"
 #include "device/window.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 sley_status sley_stream_wrap_cuda(sley_stream **stream, void *cuda_stream, int device)
@@ -71,7 +71,8 @@ static sley_status stream_test(sley_stream *stream)
 
 const struct sley_backend sley_cuda_backend = {.wait = stream_wait,
                                                .test = stream_test,
-                                               .drain = sley_attachment_drain,
+                                               .finalize = sley_attachment_finalize,
+                                               .check_host = sley_device_check_host,
                                                .allreduce = sley_device_allreduce,
                                                .flow = sley_device_flow,
                                                .barrier = sley_device_barrier,

@@ -1,6 +1,5 @@
 #include "device/watch.h"
 
-#include "base/thread.h"
 #include "comm/blame.h"
 
 #include <inttypes.h>
@@ -31,17 +30,24 @@ static void say_member(const sley_comm *comm, int rank)
                        rank);
 }
 
-/* Fails if a peer's flight record has another call than this rank's as operation `number`. */
+static bool read_stamp(const sley_comm *comm, int rank, uint64_t number, struct sley_stamp *stamp)
+{
+    return sley_flight_stamp(&sley_comm_member(comm, rank)->flight, number, stamp);
+}
+
+/* Fails if a peer's flight record has another call than this rank's as operation `number`, or as
+ * one that this rank refused just before. */
 static sley_status compare_records(sley_comm *comm, uint64_t number)
 {
     struct sley_stamp ours;
     struct sley_stamp theirs;
-    if (!sley_flight_stamp(&sley_comm_member(comm, comm->rank)->flight, number, &ours))
-        return SLEY_OK;
-    for (int peer = 0; peer < comm->size; peer++) {
-        if (sley_flight_stamp(&sley_comm_member(comm, peer)->flight, number, &theirs) &&
-            memcmp(&ours, &theirs, sizeof ours) != 0)
-            return sley_blame_mismatch(&(struct sley_call){comm, .number = number}, peer);
+    for (uint64_t n = number;
+         read_stamp(comm, comm->rank, n, &ours) && (n == number || ours.refused); n--) {
+        for (int peer = 0; peer < comm->size; peer++) {
+            if (read_stamp(comm, peer, n, &theirs) && !(ours.refused && theirs.refused) &&
+                memcmp(&ours, &theirs, sizeof ours) != 0)
+                return sley_blame_mismatch(&(struct sley_call){comm, .number = n}, peer);
+        }
     }
     return SLEY_OK;
 }
@@ -147,7 +153,12 @@ static sley_status find_fault(struct sley_attachment *self)
         st = judge_signal(self);
     if (st == SLEY_OK)
         st = judge_bridge(self);
-    return st == SLEY_OK && inner_failed ? sley_control_status(self->inner->control) : st;
+    if (st != SLEY_OK || !inner_failed)
+        return st;
+    st = sley_control_status(self->inner->control);
+    if (strstr(sley_last_error(), "operation "))
+        SAY(" (as %s counts operations)", self->inner->control->name);
+    return st;
 }
 
 sley_status sley_watch_look(struct sley_attachment *self)
@@ -201,18 +212,11 @@ static void *watch(void *arg)
 
 sley_status sley_watch_start(struct sley_attachment *self)
 {
-    sley_status st = sley_thread_start(&self->watch.thread, "sley-gpu-watch", watch, self);
-    self->watch.started = st == SLEY_OK;
-    return st;
+    return sley_servant_start(&self->watch, "sley-gpu-watch", watch, self);
 }
 
 void sley_watch_stop(struct sley_attachment *self)
 {
-    if (!self->watch.started)
-        return;
-    atomic_store(&self->watch.stopping, true);
-    sley_bell_ring(&self->watch.bell);
-    pthread_join(self->watch.thread, NULL);
-    if (sley_board_load(&self->board->failed) == SLEY_OK)
+    if (sley_servant_stop(&self->watch) && sley_board_load(&self->board->failed) == SLEY_OK)
         sley_board_store(&self->board->failed, SLEY_EABORTED);
 }

@@ -17,8 +17,11 @@ struct sley_backend {
     sley_status (*wait)(sley_stream *stream, int64_t timeout_us);
     sley_status (*test)(sley_stream *stream);
 
-    /* Wait for the work that the rank has put on the back end's streams. */
-    sley_status (*drain)(sley_comm *comm);
+    /* Wait for the work that the rank has put on the back end's streams, which was its last. */
+    sley_status (*finalize)(sley_comm *comm);
+
+    /* Refuse an address in the device's memory that a call on the host was given. */
+    sley_status (*check_host)(uintptr_t address, const char *name);
 
     /* Each takes the operation's turn, or refuses it. A flow with its lists takes `bytes`. */
     sley_status (*allreduce)(sley_comm *comm, sley_stream *stream, struct sley_allreduce *job);

@@ -1,0 +1,17 @@
+# The GPU benchmark. NCCL is optional, since not every toolkit has it.
+get_filename_component(toolkit_libraries ${SLEY_CUDART} DIRECTORY)
+find_library(SLEY_CUBLAS cublas HINTS ${toolkit_libraries})
+find_library(SLEY_NCCL NAMES nccl libnccl.so.2 HINTS ${toolkit_libraries} ENV NCCL_HOME PATH_SUFFIXES lib)
+find_path(SLEY_NCCL_INCLUDE nccl.h HINTS ${SLEY_CUDA_INCLUDE} ENV NCCL_HOME PATH_SUFFIXES include)
+if(NOT SLEY_CUBLAS)
+  return()
+endif()
+
+add_executable(bench_gpu allreduce.c gmm.c main.c measure.c)
+target_link_libraries(bench_gpu PRIVATE sley sley_cudart ${SLEY_CUBLAS} m)
+add_dependencies(bench_gpu sley_cuda)
+if(SLEY_NCCL AND SLEY_NCCL_INCLUDE)
+  target_compile_definitions(bench_gpu PRIVATE HAS_NCCL)
+  target_include_directories(bench_gpu SYSTEM PRIVATE ${SLEY_NCCL_INCLUDE})
+  target_link_libraries(bench_gpu PRIVATE ${SLEY_NCCL})
+endif()
