@@ -279,7 +279,7 @@ void be_rank(struct trial *trial, int process)
     sley_comm_destroy(rank.comm);
     atomic_store(&trial->steps[process], STEP_COUNT);
     AWAIT(count_entries("/proc/self/task") == threads);
-    /* A process that has used the network keeps the one that wakes its progress thread. */
-    CHECK(count_entries("/proc/self/fd") <= descriptors + (getenv("SLEY_HOSTS") != NULL));
+    /* A process that has used the network keeps the two that wake its progress thread. */
+    CHECK(count_entries("/proc/self/fd") <= descriptors + (getenv("SLEY_HOSTS") ? 2 : 0));
     CHECK(count_lines("/proc/self/maps", "memfd:sley") == 0);
 }
