@@ -17,6 +17,12 @@ static ncclComm_t comms[RANKS];
 static cudaStream_t streams[RANKS];
 static struct memory *memory[RANKS];
 
+static void copy(int rank, void *dst, const void *src, size_t bytes)
+{
+    CHECK_CUDA(cudaMemcpyAsync(dst, src, bytes, cudaMemcpyDefault, streams[rank]));
+    CHECK_CUDA(cudaStreamSynchronize(streams[rank]));
+}
+
 /* Element i of rank r's `src` is i + 1000 r. */
 static int open_ranks(void **state)
 {
@@ -31,7 +37,7 @@ static int open_ranks(void **state)
         CHECK_CUDA(cudaSetDevice(devices[r]));
         CHECK_CUDA(cudaStreamCreateWithPriority(&streams[r], cudaStreamNonBlocking, 0));
         NCCL_OK(ncclMemAlloc((void **)&memory[r], sizeof host));
-        CHECK_CUDA(cudaMemcpy(memory[r], &host, sizeof host, cudaMemcpyDefault));
+        copy(r, memory[r], &host, sizeof host);
         NCCL_OK(ncclCommInitRank(&comms[r], RANKS, id, r));
     }
     NCCL_OK(ncclGroupEnd());
@@ -57,7 +63,7 @@ static void check_result(int rank, int first, int step)
     CHECK_CUDA(cudaSetDevice(devices[rank]));
     CHECK_CUDA(cudaDeviceSynchronize());
     NCCL_OK(settle(comms[rank]));
-    CHECK_CUDA(cudaMemcpy(host, memory[rank]->dst, sizeof host, cudaMemcpyDefault));
+    copy(rank, host, memory[rank]->dst, sizeof host);
     for (int i = 0; i < COUNT; i++)
         assert_int_equal(host[i], first + i * step);
 }
@@ -142,6 +148,7 @@ static void children_and_init_all_get_devices(void **state)
     int *dst = memory[0]->dst;
     NCCL_OK(ncclAllReduce(dst, dst, COUNT, ncclInt, ncclSum, others[0], streams[0]));
     NCCL_OK(ncclCommAbort(others[0]));
+    CHECK_CUDA(cudaSetDevice(devices[0]));
     CHECK_CUDA(cudaStreamSynchronize(streams[0]));
     NCCL_FAILS(settle(others[1]), ncclRemoteError, "rank 0");
     NCCL_OK(ncclCommAbort(others[1]));

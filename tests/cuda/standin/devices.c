@@ -143,6 +143,14 @@ CUresult cuCtxPushCurrent(CUcontext context)
     return CUDA_SUCCESS;
 }
 
+CUresult cuCtxGetDevice(CUdevice *device)
+{
+    if (depth == 0)
+        return CUDA_ERROR_INVALID_CONTEXT;
+    *device = current_device();
+    return CUDA_SUCCESS;
+}
+
 CUresult cuCtxPopCurrent(CUcontext *context)
 {
     *context = (CUcontext)&contexts[current_device()];
