@@ -74,7 +74,7 @@ chaos: build-test
 	SLEY_HOSTS=0,0,1,2 build/test/bin/test_chaos $(FAULTS) $(SEED)
 
 lint: build-test
-	@scripts/setup lint
+	@scripts/setup lint torch
 	scripts/lint
 
 clean:
