@@ -13,6 +13,7 @@ import importlib
 import logging
 import multiprocessing
 import os
+import re
 import sys
 import tempfile
 import unittest
@@ -28,8 +29,8 @@ EXCEPTIONS = tomllib.loads(Path(__file__).with_name("upstream_exceptions.toml").
 def load_suite(ranks):
     os.environ.update(BACKEND="gloo", WORLD_SIZE=str(ranks), GLOO_SOCKET_IFNAME="lo")
     torch.set_num_threads(1)
-    # What DDP would import in every process, for seconds.
-    importlib.import_module("torch._dynamo")
+    for module in "torch._dynamo", "sley.distributed":  # which every rank would import
+        importlib.import_module(module)
     suite = importlib.import_module("torch.testing._internal.distributed.distributed_test")
     logging.getLogger("torch.testing._internal.common_distributed").setLevel(logging.WARNING)
     for backends in suite.DistTestCases.backend_feature.values():
@@ -78,6 +79,8 @@ def judge(tests, name):
     outcome, details = run(tests, name, "sley")
     if outcome == "passed":
         return "passed", ""
+    if outcome == "skipped" and re.search("CUDA|GPU|accelerator", details, re.IGNORECASE):
+        return "skipped, for want of a GPU", details
     if run(tests, name, "gloo")[0] != "passed":
         return f"{outcome}, and not passed by Gloo", details.strip().splitlines()[-1]
     for exception in EXCEPTIONS["exception"]:
@@ -91,11 +94,13 @@ def main():
     parser.add_argument("words", nargs="*", help="run only tests with one of these in the name")
     parser.add_argument("--ranks", type=int, default=3, help="default: %(default)s")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="run one test in N")
+    parser.add_argument("--start", default="", metavar="NAME", help="leave out the tests before it")
     options = parser.parse_args()
 
     tests = load_suite(options.ranks)
     names = unittest.TestLoader().getTestCaseNames(tests)
     names = [name for name in names if any(word in name for word in options.words or [""])]
+    names = [name for name in names if name >= options.start]
     counts = collections.Counter()
     tests.setUpClass()
     for name in names[:: options.every]:
