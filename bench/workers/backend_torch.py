@@ -50,7 +50,7 @@ def _ddp(width: int, layers: int, rows: int) -> tuple[Callable[[], object], torc
     def step() -> torch.Tensor:
         optimizer.zero_grad()
         loss = nn.functional.mse_loss(model(inputs), targets)
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         optimizer.step()
         return loss.detach()
 

@@ -90,13 +90,17 @@ static bool has_moved(void *arg)
     return run->moves != before || run->status != SLEY_OK || atomic_load(run->unfinished) == 0;
 }
 
-/* A message of the run that is waiting for `peer`, or for any rank; or null. */
+/* A message of the run that is waiting for `peer`, or null. */
 static const struct sley_message *pending(const struct run *run, int peer)
 {
     if (run->only)
         return run->only->peer == peer ? run->only : NULL;
-    return peer == SLEY_ANY_PEER ? run->courier->wanted_from_any.first
-                                 : sley_courier_pending(run->courier, peer);
+    return sley_courier_pending(run->courier, peer);
+}
+
+static const struct sley_message *pending_from_any(const struct run *run)
+{
+    return run->only ? pending(run, SLEY_ANY_PEER) : run->courier->wanted_from_any.first;
 }
 
 /* A receive from any rank is lost when one dies, or when the last has left. */
@@ -119,7 +123,7 @@ static int lost_sender(const sley_comm *comm)
 
 static bool awaits(const struct run *run, int peer)
 {
-    return pending(run, peer) || (pending(run, SLEY_ANY_PEER) && peer != run->comm->rank);
+    return pending(run, peer) || (pending_from_any(run) && peer != run->comm->rank);
 }
 
 /* Let a rank that waits for this one look past it. The record has room for one peer, so it gets one
@@ -164,7 +168,7 @@ static sley_status look_around(void *arg)
     pthread_mutex_lock(&courier->lock);
     record_wait(run);
     sley_status st = sley_control_status(run->comm->control);
-    run->gone = pending(run, SLEY_ANY_PEER) ? lost_sender(run->comm) : -1;
+    run->gone = pending_from_any(run) ? lost_sender(run->comm) : -1;
     for (int i = 0; run->gone < 0 && i < courier->active_count; i++) {
         int peer = courier->active[i];
         if (pending(run, peer) && sley_member_gone(sley_comm_member(run->comm, peer)))
@@ -202,7 +206,7 @@ static void blame_gone(const struct run *run)
 {
     const struct sley_message *message = pending(run, run->gone);
     sley_fail_gone(run->comm->control, run->gone);
-    message = message ? message : pending(run, SLEY_ANY_PEER);
+    message = message ? message : pending_from_any(run);
     if (message) /* or another thread has just failed, and dropped it */
         append_message(run->comm, message);
 }
@@ -211,14 +215,14 @@ static void blame_self(const struct run *run)
 {
     const sley_comm *comm = run->comm;
     sley_fail(SLEY_EMISMATCH, "a message to oneself found no other half in its group");
-    append_message(comm, pending(run, comm->rank));
+    append_message(comm, sley_courier_pending(run->courier, comm->rank));
     sley_rankset_add(&sley_error_last()->ranks, comm->rank);
 }
 
 static void blame_stall(const struct run *run)
 {
     const sley_comm *comm = run->comm;
-    const struct sley_message *shown = pending(run, SLEY_ANY_PEER);
+    const struct sley_message *shown = pending_from_any(run);
     struct sley_error *error = sley_error_last();
     sley_fail(SLEY_ETIMEDOUT, "timed out after %g s", (double)comm->timeout_us / 1e6);
     for (int peer = comm->size - 1; peer >= 0; peer--) {

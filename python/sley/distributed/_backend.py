@@ -22,7 +22,7 @@ _in_use: set["Backend"] = set()
 
 
 @eager
-class Backend(Operations, c10d.Backend):  # type: ignore[misc]
+class Backend(Operations, c10d.Backend):
     # PyTorch crashes on reading one of these that it has to take from its own class.
     supports_shrinking = supports_splitting = True
     supports_time_estimate = supports_reconfigure = supports_window = False
@@ -77,7 +77,7 @@ class Backend(Operations, c10d.Backend):  # type: ignore[misc]
         """A new group needs nothing of the ranks outside it."""
 
     def split(
-        self, store: dist.Store, ranks: list[int], opts: c10d.Backend.Options
+        self, store: c10d.Store, ranks: list[int], opts: c10d.Backend.Options
     ) -> "Backend | None":
         if self._comm.rank not in ranks:
             return None

@@ -3,7 +3,7 @@
 import contextlib
 import math
 from collections.abc import Iterator, Sequence
-from typing import NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 import torch
 from torch import Tensor
@@ -22,6 +22,8 @@ from sley.distributed._tensors import (
     store,
     store_each,
 )
+
+Reduction: TypeAlias = Any  # a ReduceOp, most of which PyTorch's stubs leave out
 
 # By hash, which is much the quickest thing to ask a ReduceOp for.
 OPS = {
@@ -71,7 +73,7 @@ class Collectives:
             self.refuse(f"{name} has {tensor.numel()} elements, and should have {count}")
 
     @contextlib.contextmanager
-    def _op(self, op: ReduceOp, tensor: Tensor) -> Iterator[int]:
+    def _op(self, op: Reduction, tensor: Tensor) -> Iterator[int]:
         builtin = OPS.get(hash(op))
         linear = builtin in (sley.Op.SUM, sley.Op.AVG, None)
         if tensor.dtype not in NATIVE_TYPES and not (tensor.is_complex() and linear):
@@ -88,7 +90,7 @@ class Collectives:
         finally:
             self._comm.destroy_op(made)
 
-    def allreduce(self, tensor: Tensor, op: ReduceOp) -> None:
+    def allreduce(self, tensor: Tensor, op: Reduction) -> None:
         if tensor.is_sparse:
             self._allreduce_sparse(tensor, op)
             return
@@ -98,7 +100,7 @@ class Collectives:
             self._comm.allreduce(native(data), op=code, stream=self._stream)
         store(tensor, data)
 
-    def _allreduce_sparse(self, tensor: Tensor, op: ReduceOp) -> None:
+    def _allreduce_sparse(self, tensor: Tensor, op: Reduction) -> None:
         """Every rank adds up all ranks' entries, in the same order."""
         if op != ReduceOp.SUM:
             self.refuse(f"sparse tensors can only be summed, not reduced with {op.op}")
@@ -120,7 +122,7 @@ class Collectives:
         self._gather_blocks(result, rows, [count * math.prod(rows.shape[1:]) for count in counts])
         return result
 
-    def reduce(self, tensor: Tensor, op: ReduceOp, root: int) -> None:
+    def reduce(self, tensor: Tensor, op: Reduction, root: int) -> None:
         self._check(tensor)
         data = packed(tensor)
         with self._op(op, tensor) as code:
@@ -200,7 +202,7 @@ class Collectives:
         self._comm.scatter(native(result), source, root=root, stream=self._stream)
         store(output, result)
 
-    def reduce_scatter_single(self, output: Tensor, input: Tensor, op: ReduceOp) -> None:
+    def reduce_scatter_single(self, output: Tensor, input: Tensor, op: Reduction) -> None:
         self._check(output, input)
         self._check_size(input, self._size * output.numel(), "the input")
         result = room_for(output)
@@ -209,7 +211,7 @@ class Collectives:
             self._comm.reduce_scatter(native(result), native(source), op=code, stream=self._stream)
         store(output, result)
 
-    def reduce_scatter(self, output: Tensor, inputs: list[Tensor], op: ReduceOp) -> None:
+    def reduce_scatter(self, output: Tensor, inputs: list[Tensor], op: Reduction) -> None:
         self._check_list(inputs, output)
         self._check_size(inputs[self._rank], output.numel(), "the rank's own input")
         if len(set(sizes(inputs))) == 1:

@@ -60,7 +60,8 @@ def mend_process_group() -> None:
         return
     for name in _ISSUERS:
         setattr(dist.ProcessGroup, name, _revealing(getattr(dist.ProcessGroup, name)))
-    dist.ProcessGroup.gather_single = _reaching_sley(dist.ProcessGroup.gather_single)
+    group: Any = dist.ProcessGroup
+    group.gather_single = _reaching_sley(group.gather_single)
 
 
 @functools.cache
@@ -69,7 +70,8 @@ def mend_shrink_group() -> None:
     trusts the label, casts the back end to Gloo's class, and may crash. So a shrunk Sley group is
     labelled again, as a new one would be.
     """
-    create = dist.distributed_c10d._create_shrunk_process_group
+    module: Any = dist.distributed_c10d
+    create = module._create_shrunk_process_group
 
     @functools.wraps(create)
     def call(backend: Any, ranks: list[int], metadata: Any, *rest: Any, **keywords: Any) -> Any:
@@ -82,4 +84,4 @@ def mend_shrink_group() -> None:
             group._set_default_backend(custom)
         return group
 
-    dist.distributed_c10d._create_shrunk_process_group = call
+    module._create_shrunk_process_group = call

@@ -27,7 +27,7 @@ def _by_default(method: Callable[..., Any], count: int, options: Callable[[], ob
 
 class Group(Operations, dist.ProcessGroup):  # type: ignore[misc]
     def __init__(self, comm: sley.Communicator, members: Sequence[int]) -> None:
-        dist.ProcessGroup.__init__(self, comm.rank, comm.size)
+        dist.ProcessGroup.__init__(self, comm.rank, comm.size)  # type: ignore[call-arg]
         self.adopt(comm, members)
         self._name = self._description = ""
 
@@ -36,13 +36,13 @@ class Group(Operations, dist.ProcessGroup):  # type: ignore[misc]
     allgather = _by_default(Operations.allgather, 2, c10d.AllgatherOptions)
     barrier = _by_default(Operations.barrier, 0, c10d.BarrierOptions)
 
-    _allgather_base = Operations.all_gather_single
-    allgather_into_tensor_coalesced = Operations.all_gather_single_coalesced
-    _reduce_scatter_base = Operations.reduce_scatter_single
-    reduce_scatter_tensor_coalesced = Operations.reduce_scatter_single_coalesced
-    alltoall_base = Operations.all_to_all_single
-    _start_coalescing = Operations.start_coalescing
-    _end_coalescing = Operations.end_coalescing
+    _allgather_base: Any = Operations.all_gather_single
+    allgather_into_tensor_coalesced: Any = Operations.all_gather_single_coalesced
+    _reduce_scatter_base: Any = Operations.reduce_scatter_single
+    reduce_scatter_tensor_coalesced: Any = Operations.reduce_scatter_single_coalesced
+    alltoall_base: Any = Operations.all_to_all_single
+    _start_coalescing: Any = Operations.start_coalescing
+    _end_coalescing: Any = Operations.end_coalescing
 
     def getGroupName(self) -> str:
         return self._name

@@ -12,7 +12,7 @@ from torch._C import _distributed_c10d as c10d
 
 import sley
 from sley import _core
-from sley.distributed._collectives import OPS, Collectives
+from sley.distributed._collectives import OPS, Collectives, Reduction
 from sley.distributed._eager import eager
 from sley.distributed._messages import Messages
 from sley.distributed._queue import Queue
@@ -277,6 +277,6 @@ def _is_plain(tensor: Tensor) -> bool:
     )
 
 
-def _own(op: c10d.ReduceOp) -> c10d.ReduceOp:
+def _own(op: Reduction) -> Reduction:
     """The caller may change its options, of which `op` is a view, once the call has returned."""
     return op.__copy__()

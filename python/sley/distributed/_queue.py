@@ -61,7 +61,7 @@ class Queue:
         self._thread: threading.Thread | None = None
         self._pid = os.getpid()
 
-    def run(self, job: Callable[..., None], *arguments: Any) -> None:
+    def run(self, job: Callable[..., object], *arguments: Any) -> None:
         """Run `job` on this thread, after all that was issued before it."""
         with self._turn:
             while self._pending and self._holder is None:

@@ -28,14 +28,14 @@ def _wants(*variables: str) -> bool:
     return any(os.environ.get(name, "0") != "0" for name in variables)
 
 
-def _look_up(group: dist.ProcessGroup) -> Operations | bool:
+def _look_up(group: dist.ProcessGroup) -> Any:
     cpu = torch.device("cpu")
     backend = group._get_backend(cpu) if cpu in group._device_types else None
     direct = isinstance(backend, Operations) and not _wants(
         "TORCH_DIST_NAN_CHECK", *_RECORDER_VARIABLES
     )
     _backends[group] = direct and backend
-    return _backends[group]  # type: ignore[no-any-return]
+    return _backends[group]
 
 
 def _with_shortcut(allreduce: Callable[..., Any]) -> Callable[..., Any]:
@@ -76,5 +76,6 @@ def install() -> None:
     for name in "register_pre_hook", "register_post_hook":
         setattr(group, name, _closing_shortcut(getattr(group, name)))
     # PyTorch's flight recorder costs as much again. Sley keeps its own record.
+    unrecorded: set[str] = getattr(dist.distributed_c10d, "_FR_SELF_RECORDING_BACKENDS", set())
     if not _wants(*_RECORDER_VARIABLES):
-        getattr(dist.distributed_c10d, "_FR_SELF_RECORDING_BACKENDS", set()).add("sley")
+        unrecorded.add("sley")

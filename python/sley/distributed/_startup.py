@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from datetime import timedelta
 
-import torch.distributed as dist
+from torch._C._distributed_c10d import Store
 
 import sley
 from sley.distributed._work import BackendError, explain
@@ -13,7 +13,7 @@ from sley.distributed._work import BackendError, explain
 _LONGEST_NAP = 0.1
 
 
-def _await_keys(store: dist.Store, keys: list[str], seconds: float) -> None:
+def _await_keys(store: Store, keys: list[str], seconds: float) -> None:
     """A rank that gives up erases its key, so who has come is noted on the way, ever less often."""
     began = time.monotonic()
     absent = list(range(len(keys)))
@@ -29,7 +29,7 @@ def _await_keys(store: dist.Store, keys: list[str], seconds: float) -> None:
 
 
 def start(
-    store: dist.Store,
+    store: Store,
     rank: int,
     size: int,
     members: Sequence[int],

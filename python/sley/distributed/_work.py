@@ -92,8 +92,8 @@ class Work(dist.Work):
                 return self._future
             # DDP crashes on a future failed by set_exception(), but not on one whose callback
             # raises. A future with devices makes its waiter's stream wait for the current one.
-            devices = [*{output.device for output in self._outputs if not output.is_cpu}]
-            gate: torch.futures.Future[None] = torch.futures.Future(devices=devices)
+            devices = {output.device for output in self._outputs if not output.is_cpu}
+            gate: torch.futures.Future[None] = torch.futures.Future(devices=[*devices])
             future = self._future = gate.then(lambda _: self.result())
             done = self._done
             self._gate = None if done else gate
