@@ -66,7 +66,8 @@ def _load(name: str, form: str, dtype: str) -> Any:
         import sley.torch
 
         sley.distributed.register()
-        sley.torch.shard(model, dist.new_group(backend="sley", pg_options={"threads": 1}))
+        group: Any = dist.new_group(backend="sley", pg_options={"threads": 1})
+        sley.torch.shard(model, group)
     return model
 
 

@@ -64,7 +64,7 @@ class _Dispatch(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        return None, _Combine.apply(ctx.router, grads[0]), None  # type: ignore[no-untyped-call]
+        return None, _Combine.apply(ctx.router, grads[0]), None
 
 
 class _Combine(torch.autograd.Function):
@@ -75,10 +75,10 @@ class _Combine(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        return None, _Dispatch.apply(ctx.router, grads[0], None)  # type: ignore[no-untyped-call]
+        return None, _Dispatch.apply(ctx.router, grads[0], None)
 
 
-@torch.compiler.disable
+@torch.compiler.disable  # type: ignore[untyped-decorator]
 def _with_gradients(
     place: Place,
     experts: int,
@@ -94,7 +94,7 @@ def _with_gradients(
     origins = torch.empty((sum(counts), 3), dtype=torch.int32, device="cpu")
     # Weights travel with their tokens, so every rank's backward pass has the same two collectives.
     both = torch.cat([x, weights.to(x.dtype)], 1)
-    arrived = _Dispatch.apply(router, both, origins)  # type: ignore[no-untyped-call]
+    arrived = _Dispatch.apply(router, both, origins)
     rows, scales = arrived.split([x.shape[1], weights.shape[1]], 1)
     # The empty part ties the result to the parameters, so a rank with no expert has a backward too.
     results = [rows[:0] + gate_up[:0].sum()]
@@ -102,7 +102,7 @@ def _with_gradients(
         gate, up = functional.linear(part, first).chunk(2, 1)
         results.append(functional.linear(functional.silu(gate) * up, second))
     scaled = torch.cat(results) * scales.gather(1, origins[:, 2:].long())
-    y: Tensor = _Combine.apply(router, scaled)  # type: ignore[no-untyped-call]
+    y: Tensor = _Combine.apply(router, scaled)
     return y
 
 
@@ -202,7 +202,7 @@ class ExpertParallelMoE(nn.Module):
             return self._packed(*inputs).view(x.shape)
         assert self.gate_up is not None and self.down is not None
         if torch.is_grad_enabled():
-            y = _with_gradients(self.place, self.experts, *inputs, self.gate_up, self.down)
+            y: Tensor = _with_gradients(self.place, self.experts, *inputs, self.gate_up, self.down)
         else:
             y = moe(*inputs, self.gate_up, self.down, self.experts, self.place.group)
         return y.view(x.shape)
