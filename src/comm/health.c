@@ -90,8 +90,9 @@ static sley_status look_for_deaths(const sley_comm *comm)
     return SLEY_OK;
 }
 
-/* A program may well end without destroying its handles. */
-__attribute__((destructor)) static void excuse_at_exit(void)
+/* A program may well end without destroying its handles. The priority puts this after the
+ * network's destructor, which sends what is left and brings the mirrors up to date. */
+__attribute__((destructor(1000))) static void excuse_at_exit(void)
 {
     sley_handles_lock();
     for (sley_comm *comm = NULL; (comm = sley_comm_next(comm));) {

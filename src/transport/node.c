@@ -210,6 +210,8 @@ struct sley_node_link *sley_link_to(const struct sley_node_address *address)
 static bool send_now(struct sley_node_link *link, const void *header, size_t header_bytes,
                      const void *payload, size_t bytes, bool lent)
 {
+    if (!node.net)
+        on_broken(link, "this process is exiting");
     if (atomic_load(&link->broken))
         return false;
     sley_status st = link->wire ? SLEY_OK
@@ -373,9 +375,10 @@ static void stop_thread(void)
     pthread_join(node.thread, NULL);
 }
 
-/* Registered after the plug-in is loaded, so it runs before that library's own clean-up. Threads
- * that are still at work then find a node that carries nothing. */
-static void at_exit(void)
+/* A destructor runs after the program's exit handlers, which may still communicate, and before
+ * those of the plug-in's libraries, which were loaded later. Threads that are still at work then
+ * find a node that carries nothing. */
+__attribute__((destructor)) static void at_exit(void)
 {
     pthread_mutex_lock(&node.life);
     for (struct sley_port *port = node.ports; port; port = port->next)
@@ -409,7 +412,6 @@ static sley_status load_plugin(void)
     if (!plugin || plugin->size < offsetof(sley_net_plugin, arm) + sizeof plugin->arm)
         return sley_fail(SLEY_EUNSUPPORTED, "%s gave no whole sley_net_plugin", file);
     node.plugin = plugin;
-    atexit(at_exit);
     return SLEY_OK;
 }
 
