@@ -25,6 +25,7 @@ static void refuse(struct sley_network *self, int from, struct sley_target targe
                   from, bytes, target.offset, self->owner.rank);
         sley_rankset_add(&sley_error_last()->ranks, from);
     }
+    self->peers[from].refused = true;
     self->owner.refused(self->owner.landing.arg);
     sley_error_raise(&callers);
 }
@@ -85,6 +86,9 @@ static bool is_caught(struct sley_network *self, const struct sley_header *heade
 
 static void land_signal(struct sley_network *self, const struct sley_header *header)
 {
+    /* It would announce data that is not there, to a wait that has not yet seen the failure. */
+    if (self->peers[header->envelope.from].refused)
+        return;
     _Atomic uint64_t *word = locate(self, header, header->word, sizeof *word, sizeof *word);
     if (!word)
         return;

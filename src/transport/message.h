@@ -51,6 +51,7 @@ struct sley_peer {
     uint64_t unsettled;       /* 1 + the link's drains when a send was last left pending, or 0 */
     int64_t arriving_ns, arriving_bytes; /* for traces: of the post that is landing */
     bool lent;                           /* one of those sends was lent */
+    bool refused;                        /* a message of its has not landed */
 };
 
 struct sley_network {
