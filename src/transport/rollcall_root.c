@@ -132,13 +132,25 @@ static void turn_away(struct sley_caller *caller, const struct sley_error *error
     caller->channel.ended = true;
 }
 
+/* Each report has a rank of its own below its size, which bounds the number of callers. */
+static bool read_report(struct sley_report *report, struct sley_frame frame)
+{
+    struct sley_report given;
+    if (frame.kind != SLEY_FRAME_REPORT || !sley_frame_read(&given, sizeof given, frame) ||
+        given.size > SLEY_MAX_RANKS || given.usher < 0 || given.usher >= given.size ||
+        !sley_rankset_has(&given.ranks, given.usher) ||
+        sley_rankset_next(&given.ranks, given.size) >= 0)
+        return false;
+    *report = given;
+    report->hostname[sizeof report->hostname - 1] = '\0';
+    return true;
+}
+
 /* A stranger's first frame. One that is turned away does the meeting no harm. */
 static bool admit(struct sley_rollcall *call, struct sley_caller *caller, struct sley_frame frame)
 {
     struct sley_report *report = &caller->report;
-    if (frame.kind != SLEY_FRAME_REPORT || !sley_frame_read(report, sizeof *report, frame) ||
-        report->usher < 0 || report->usher >= SLEY_MAX_RANKS ||
-        !sley_rankset_has(&report->ranks, report->usher)) {
+    if (!read_report(report, frame)) {
         turn_away(caller, NULL);
     } else if (memcmp(report->token, call->own.token, sizeof report->token) != 0) {
         turn_away(caller, &(struct sley_error){.status = SLEY_EMISMATCH,
@@ -166,10 +178,8 @@ static sley_status hear(struct sley_rollcall *call, struct sley_caller *caller,
             return SLEY_OK;
         return sley_fail(SLEY_ENOMEM, "out of memory: start-up needs %zu bytes", frame.bytes);
     }
-    struct sley_report *report = &caller->report;
-    if (frame.kind != SLEY_FRAME_REPORT || !sley_frame_read(report, sizeof *report, frame))
+    if (!read_report(&caller->report, frame))
         return sley_fail(SLEY_EMISMATCH, "a host sent a damaged start-up frame");
-    report->hostname[sizeof report->hostname - 1] = '\0';
     return check_report(call, caller);
 }
 
@@ -247,7 +257,8 @@ static sley_status count_heads(struct sley_rollcall *call)
     int rank = 0;
     while (rank < call->own.size && sley_rankset_has(&roster, rank))
         rank++;
-    if (rank == call->own.size)
+    /* The last rank of a job in one host may have come just after the usher counted them. */
+    if (rank == call->own.size && !sley_rankset_covers(&call->own.ranks, &roster))
         place(call);
     return SLEY_OK;
 }

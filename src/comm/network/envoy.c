@@ -208,7 +208,7 @@ static sley_status gather(struct sley_envoy *envoy, const struct sley_bytes *pie
     struct sley_rollcall *call = envoy->call;
     /* The root knows best who is slow, so the others give it time to say. */
     int64_t timeout_us = envoy->comm->timeout_us;
-    int64_t deadline_us = sley_now_ns() / 1000 + timeout_us + (call->is_root ? 500000 : 1000000);
+    int64_t from_us = sley_now_ns() / 1000 + (call->is_root ? 500000 : 1000000);
     sley_status st = sley_rollcall_gather(call, piece->data, piece->length);
     while (st == SLEY_OK) {
         atomic_store(&envoy->comm->control->usher_ns, sley_now_ns());
@@ -216,7 +216,7 @@ static sley_status gather(struct sley_envoy *envoy, const struct sley_bytes *pie
         if (st != SLEY_OK || (!call->gathering && !sley_rollcall_is_sending(call)))
             break;
         st = envoy->poll(envoy->arg);
-        if (st == SLEY_OK && timeout_us > 0 && sley_now_ns() / 1000 > deadline_us)
+        if (st == SLEY_OK && timeout_us > 0 && sley_now_ns() / 1000 - from_us > timeout_us)
             st = fail_stalled(envoy, sley_rollcall_laggards(call));
         if (st == SLEY_OK)
             poll(&(struct pollfd){.fd = call->watcher, .events = POLLIN}, 1, POLL_MS);
