@@ -357,12 +357,20 @@ static sley_status examine(struct meeting *meeting, int rank)
     return released(meeting) ? SLEY_OK : pass_verdict(meeting, &verdict);
 }
 
+static sley_status check_abort(void *arg)
+{
+    const struct meeting *meeting = arg;
+    if (atomic_load(&meeting->comm->aborted) == meeting->aborts)
+        return SLEY_OK;
+    return sley_fail(SLEY_EABORTED, "rank %d aborted the communicator", meeting->comm->rank);
+}
+
 static sley_status look_around(void *arg)
 {
     struct meeting *meeting = arg;
     sley_comm *comm = meeting->comm;
-    if (atomic_load(&comm->aborted) != meeting->aborts)
-        return sley_fail(SLEY_EABORTED, "rank %d aborted the communicator", comm->rank);
+    if (check_abort(meeting) != SLEY_OK)
+        return SLEY_EABORTED;
     uint64_t verdicts = atomic_load(&comm->control->verdicts);
     sley_status st = verdicts == meeting->verdicts_seen ? SLEY_OK : follow_verdict(meeting);
     meeting->verdicts_seen = verdicts;
@@ -458,12 +466,13 @@ static sley_status meet(sley_comm *comm, const struct sley_rankset *list, int64_
                               .leader = sley_rankset_next(list, 0),
                               .next_probe = comm->rank,
                               .aborts = aborts};
-    if (atomic_load(&comm->aborted) != meeting.aborts)
-        return look_around(&meeting);
+    if (check_abort(&meeting) != SLEY_OK)
+        return SLEY_EABORTED;
     for (int r = 0; comm->news && (r = sley_rankset_next(list, r)) >= 0; r++)
         meeting.spans = meeting.spans || sley_comm_is_remote(comm, r);
+    struct sley_flush_scope scope = {list, check_abort, &meeting};
     sley_status st =
-        comm->transport ? comm->transport->flush(comm->transport, list, timeout_us) : SLEY_OK;
+        comm->transport ? comm->transport->flush(comm->transport, &scope, timeout_us) : SLEY_OK;
     if (st != SLEY_OK)
         return st;
     bool leads = comm->rank == meeting.leader;

@@ -224,7 +224,7 @@ static sley_status delayed_settle(struct sley_transport *base)
     return SLEY_OK;
 }
 
-static sley_status delayed_flush(struct sley_transport *base, const struct sley_rankset *only,
+static sley_status delayed_flush(struct sley_transport *base, const struct sley_flush_scope *only,
                                  int64_t timeout_us)
 {
     (void)only, (void)timeout_us; /* its courier depends on no peer */

@@ -330,29 +330,28 @@ static struct sley_rankset ask_for_flush(struct sley_network *self, const struct
     return awaited;
 }
 
-static sley_status await_flush(struct sley_network *self, int rank, int64_t timeout_us, bool apart)
+/* The caller gives the wait's peer, timeout and manner. */
+static sley_status await_flush(struct sley_network *self, struct sley_network_wait wait)
 {
     sley_node_lock();
-    struct flush flush = {&self->peers[rank], self->peers[rank].asked};
+    struct flush flush = {&self->peers[wait.peer], self->peers[wait.peer].asked};
     sley_node_unlock();
-    return self->owner.await(self->owner.landing.arg,
-                             &(struct sley_network_wait){.ready = is_flushed,
-                                                         .arg = &flush,
-                                                         .peer = rank,
-                                                         .what = "a flush",
-                                                         .timeout_us = timeout_us,
-                                                         .apart = apart,
-                                                         .optional = true});
+    wait.ready = is_flushed;
+    wait.arg = &flush;
+    wait.what = "a flush";
+    wait.optional = true;
+    return self->owner.await(self->owner.landing.arg, &wait);
 }
 
-static sley_status network_flush(struct sley_transport *base, const struct sley_rankset *only,
+static sley_status network_flush(struct sley_transport *base, const struct sley_flush_scope *only,
                                  int64_t timeout_us)
 {
     struct sley_network *self = (struct sley_network *)base;
-    struct sley_rankset awaited = ask_for_flush(self, only, false);
+    struct sley_rankset awaited = ask_for_flush(self, only ? only->peers : NULL, false);
+    struct sley_network_wait wait = {.timeout_us = timeout_us, .apart = only, .scope = only};
     sley_status st = SLEY_OK;
-    for (int r = 0; st == SLEY_OK && (r = sley_rankset_next(&awaited, r)) >= 0; r++)
-        st = await_flush(self, r, timeout_us, only != NULL);
+    for (; st == SLEY_OK && (wait.peer = sley_rankset_next(&awaited, wait.peer)) >= 0; wait.peer++)
+        st = await_flush(self, wait);
     return st;
 }
 
@@ -361,8 +360,11 @@ void sley_network_drain(struct sley_transport *base, int64_t timeout_us)
     struct sley_network *self = (struct sley_network *)base;
     struct sley_rankset awaited = ask_for_flush(self, NULL, true);
     int64_t deadline_us = sley_now_ns() / 1000 + timeout_us;
-    for (int r = 0; (r = sley_rankset_next(&awaited, r)) >= 0; r++)
-        await_flush(self, r, sley_max(deadline_us - sley_now_ns() / 1000, 1), true);
+    for (int r = 0; (r = sley_rankset_next(&awaited, r)) >= 0; r++) {
+        int64_t left_us = sley_max(deadline_us - sley_now_ns() / 1000, 1);
+        await_flush(self,
+                    (struct sley_network_wait){.peer = r, .timeout_us = left_us, .apart = true});
+    }
 }
 
 static sley_status network_expose(struct sley_transport *base, struct sley_remote copy)

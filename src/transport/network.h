@@ -17,6 +17,7 @@ struct sley_network_wait {
     int64_t timeout_us;
     bool apart;    /* the communicator's failure neither ends it nor follows from it */
     bool optional; /* it also ends well if the peer has left */
+    const struct sley_flush_scope *scope; /* or null */
 };
 
 /* The rank that a network transport serves. The functions get `landing.arg`. */

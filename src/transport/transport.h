@@ -69,6 +69,13 @@ struct sley_offload {
     void (*ended)(struct sley_offload *offload, const char *failure); /* null once it has */
 };
 
+/* A flush of some peers only, which stands apart from the communicator's failure. */
+struct sley_flush_scope {
+    const struct sley_rankset *peers;
+    sley_status (*poll)(void *arg); /* a failure ends the wait */
+    void *arg;
+};
+
 struct sley_transport {
     const char *name;
     /* `src` is free on return. Puts land at any later time, in any order. */
@@ -101,9 +108,8 @@ struct sley_transport {
     void (*recall)(struct sley_offload *offload);
     /* At each peer, everything sent so far lands before everything sent later. */
     sley_status (*fence)(struct sley_transport *self);
-    /* Return once everything sent so far has landed. If `only` is not null, just those peers count,
-     * and the wait stands apart from the communicator's failure. */
-    sley_status (*flush)(struct sley_transport *self, const struct sley_rankset *only,
+    /* Return once everything sent so far has landed. `only` may be null. */
+    sley_status (*flush)(struct sley_transport *self, const struct sley_flush_scope *only,
                          int64_t timeout_us);
     /* Return once nothing is lent, and what was sent will land even if this rank now leaves.
      * Nothing is lent after a failure either. */

@@ -32,6 +32,8 @@ static sley_status look_around(void *arg)
     const struct sley_network_wait *wait = watch->wait;
     sley_comm *comm = watch->comm;
     sley_status st = wait->apart ? SLEY_OK : sley_control_status(comm->control);
+    if (st == SLEY_OK && wait->scope)
+        st = wait->scope->poll(wait->scope->arg);
     if (st != SLEY_OK)
         return st;
     struct sley_flight *flight = &sley_comm_member(comm, comm->rank)->flight;
