@@ -3,9 +3,12 @@
 #include "support/hosts.h"
 #include "support/ranks.h"
 
+#include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum {
     WORDS = 1 << 18,
@@ -15,6 +18,7 @@ enum {
 
 static struct board {
     atomic_int step;
+    pid_t pid;
     unsigned char blocks[2][1024];
 } * board;
 
@@ -166,6 +170,9 @@ static void overreach(sley_comm *comm, void *reach)
     board->step++;
     await(2);
     sley_status st = rank == 0 ? reach_past_the_end(windows[0], *(enum reach *)reach) : SLEY_OK;
+    /* A signal must not announce data that was refused. */
+    if (st == SLEY_OK && rank == 0)
+        sley_signal(windows[0], sley_window_data(windows[0], 0), SLEY_SIGNAL_SET, 1, 1, NULL);
     if (st == SLEY_OK)
         st = sley_signal_wait(windows[0], sley_window_data(windows[0], rank), SLEY_EQ, 1, 1 - rank,
                               SLEY_TIMEOUT_DEFAULT, NULL);
@@ -204,6 +211,90 @@ static void a_short_outage_is_no_failure(void **state)
     run(sum_through_an_outage, NULL);
 }
 
+static void the_longest_timeout_does_not_wrap(void **state)
+{
+    (void)state;
+    sley_comm_options options = {.size = sizeof options, .timeout_us = INT64_MAX};
+    run_processes(2, &options, sum_across, NULL);
+}
+
+static sley_comm *lasting;
+
+static void finish_lasting(void)
+{
+    sum_across(lasting, NULL);
+    CHECK_OK(sley_comm_finalize(lasting));
+    sley_comm_destroy(lasting);
+}
+
+/* A C++ program's static objects are destroyed at this point too. */
+static void finish_at_exit(int rank, void *id)
+{
+    CHECK(atexit(finish_lasting) == 0);
+    sley_comm_options options = {.size = sizeof options, .timeout_us = PATIENCE_MS * 500};
+    CHECK_OK(sley_comm_init(&lasting, id, rank, 2, &options));
+    exit(0);
+}
+
+static void a_handler_from_before_init_may_communicate_at_exit(void **state)
+{
+    (void)state;
+    sley_unique_id id;
+    CHECK_OK(sley_unique_id_create(&id));
+    fork_ranks(2, finish_at_exit, &id);
+}
+
+static void *abort_soon(void *comm)
+{
+    sleep_seconds(0.2);
+    sley_comm_abort(comm);
+    return NULL;
+}
+
+static bool is_stopped(pid_t pid)
+{
+    char text[512];
+    snprintf(text, sizeof text, "/proc/%d/stat", pid);
+    FILE *file = fopen(text, "r");
+    CHECK(file && fgets(text, sizeof text, file));
+    fclose(file);
+    return strrchr(text, ')')[2] == 'T';
+}
+
+/* The barrier first waits for the put to land, which it never does. */
+static void abort_behind_a_put(sley_comm *comm, void *arg)
+{
+    (void)arg;
+    sley_window *window = NULL;
+    CHECK_OK(sley_window_create(&window, comm, BYTES, NULL));
+    if (sley_comm_rank(comm) == 1) {
+        board->pid = getpid();
+        board->step = 1;
+        await(2);
+        raise(SIGSTOP);
+    }
+    await(1);
+    board->step = 2;
+    while (!is_stopped(board->pid))
+        sleep_seconds(0.01);
+    sley_tensor word = sley_vector(sley_window_data(window, 0), SLEY_I32, 1);
+    CHECK_OK(sley_put(window, &word, &word, 1, NULL));
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, abort_soon, comm) == 0);
+    double start = now_seconds();
+    CHECK_FAILS(sley_barrier_among(comm, (int[]){0, 1}, 2, SLEY_TIMEOUT_NEVER, NULL), SLEY_EABORTED,
+                "aborted");
+    CHECK(now_seconds() - start < 15); /* the heartbeat limit is 20 */
+    pthread_join(thread, NULL);
+    kill(board->pid, SIGKILL);
+}
+
+static void an_abort_ends_a_member_barrier_whose_puts_cannot_land(void **state)
+{
+    (void)state;
+    run(abort_behind_a_put, NULL);
+}
+
 /* An argument picks the tests by a pattern. */
 int main(int argc, char **argv)
 {
@@ -213,6 +304,9 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_passive_target_serves_gets_and_puts),
         cmocka_unit_test(the_target_refuses_a_range_outside_its_window),
         cmocka_unit_test(a_short_outage_is_no_failure),
+        cmocka_unit_test(the_longest_timeout_does_not_wrap),
+        cmocka_unit_test(a_handler_from_before_init_may_communicate_at_exit),
+        cmocka_unit_test(an_abort_ends_a_member_barrier_whose_puts_cannot_land),
     };
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);
