@@ -251,6 +251,7 @@ void sley_network_land(struct sley_port *port, const void *given, const void *pa
     int from = header->envelope.from;
     if (from >= self->owner.size)
         return;
+    self->peers[from].heard = true;
     int64_t traced_ns = sley_trace_start();
     switch (header->envelope.kind) {
     case SLEY_MESSAGE_PUT:

@@ -52,6 +52,7 @@ struct sley_peer {
     int64_t arriving_ns, arriving_bytes; /* for traces: of the post that is landing */
     bool lent;                           /* one of those sends was lent */
     bool refused;                        /* a message of its has not landed */
+    bool heard;                          /* since that was last asked */
 };
 
 struct sley_network {

@@ -64,6 +64,14 @@ const struct sley_node_link *sley_network_link(struct sley_transport *base, int 
     return ((struct sley_network *)base)->peers[peer].link;
 }
 
+bool sley_network_has_heard(struct sley_transport *base, int rank)
+{
+    struct sley_peer *peer = &((struct sley_network *)base)->peers[rank];
+    bool heard = peer->heard;
+    peer->heard = false;
+    return heard;
+}
+
 struct drain {
     struct sley_node_link *link;
     uint64_t unsettled;

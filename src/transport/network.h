@@ -68,6 +68,9 @@ void sley_network_owe(struct sley_transport *transport, int peer);
 /* The link to `peer`, or null if nothing has been sent there. Needs the node's lock. */
 const struct sley_node_link *sley_network_link(struct sley_transport *transport, int peer);
 
+/* Whether anything has come from `peer` since this was last asked. Needs the node's lock. */
+bool sley_network_has_heard(struct sley_transport *transport, int peer);
+
 /* Wait, for a while at most, until all that this rank has ever sent has landed. */
 void sley_network_drain(struct sley_transport *transport, int64_t timeout_us);
 

@@ -35,6 +35,8 @@ set(faults $<TARGET_FILE:test_net_faults>)
 
 hosts_test(traffic 0,1 COMMAND ${traffic})
 hosts_test(traffic_impaired 0,1 FLAGS ${impaired} COMMAND ${traffic} LABELS slow)
+hosts_test(traffic_slow_link 0,1 FLAGS --rate 2mbit COMMAND ${traffic} a_passive_target*
+           ENV SLEY_HEARTBEAT_TIMEOUT=3 LABELS slow)
 hosts_test(traffic_loopback 0,1 COMMAND ${traffic} ENV TEST_NAMESPACES=no LABELS plain)
 hosts_test(killed_rank ${2x2} COMMAND ${faults} a_killed_rank)
 hosts_test(cut_link ${2x2} COMMAND ${faults} a_cut_link LABELS plain)

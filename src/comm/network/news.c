@@ -161,7 +161,9 @@ static void speak_to(sley_comm *comm, int host, const struct sley_rankset *chang
     int64_t silence =
         now - sley_max(atomic_load(&sley_mirror_host(comm, host)->heard_ns), news->watching_ns);
     int64_t limit_us = sley_setting_number(SLEY_SETTING_HEARTBEAT_TIMEOUT);
-    if (limit_us > 0 && silence / 1000 > limit_us && silence > 3 * beat_interval_ns(comm))
+    /* On a slow link, heartbeats queue behind data. */
+    int64_t quiet = sley_min(silence, now - atomic_load(&sley_mirror_host(comm, host)->traffic_ns));
+    if (limit_us > 0 && quiet / 1000 > limit_us && quiet > 3 * beat_interval_ns(comm))
         lose_host(comm, host);
     /* If both hosts' speakers have stopped, their successors must find each other. */
     int listener = listener_of(comm, host, silence / (4 * beat_interval_ns(comm)));
@@ -200,9 +202,11 @@ static void speak(sley_comm *comm, int64_t now)
     news->beat_ns = now;
 }
 
-static void look_for_broken_links(sley_comm *comm)
+static void look_at_links(sley_comm *comm, int64_t now)
 {
     for (int rank = 0; rank < comm->size; rank++) {
+        if (sley_network_has_heard(comm->transport, rank))
+            atomic_store(&sley_mirror_host(comm, comm->hosts->host_of[rank])->traffic_ns, now);
         const struct sley_node_link *link = sley_network_link(comm->transport, rank);
         if (link && atomic_load(&link->broken))
             sley_mirror_lose(comm, rank, SLEY_LOSS_BROKEN);
@@ -217,7 +221,7 @@ void sley_news_tick(sley_comm *comm)
     atomic_store(&self->network.beat_ns, now);
     if (!atomic_load(&comm->control->started))
         return;
-    look_for_broken_links(comm);
+    look_at_links(comm, now);
     bool speaks = local_speaker(comm, now) == comm->rank;
     uint32_t failed_by = atomic_load(&comm->control->failed_by);
     if (failed_by != 0 && !news->told_failure && (speaks || (int)failed_by - 1 == comm->rank)) {

@@ -30,9 +30,10 @@ struct sley_remote_member {
     _Atomic int64_t seat_taken_ns, verdict_as_sent; /* likewise, for its seat */
 
     /* Of its whole host, in the record of the host's lowest rank. */
-    _Atomic int64_t heard_ns;
-    _Atomic int32_t speaker;  /* the rank that last sent the host's news */
-    _Atomic int64_t shift_ns; /* our clock less theirs, plus the shortest time that news takes */
+    _Atomic int64_t heard_ns;   /* its last heartbeat */
+    _Atomic int64_t traffic_ns; /* its last message of any kind */
+    _Atomic int32_t speaker;    /* the rank that last sent the host's news */
+    _Atomic int64_t shift_ns;   /* our clock less theirs, plus the shortest time that news takes */
     _Atomic int64_t shift_at_ns;
 };
 
