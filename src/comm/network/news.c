@@ -47,9 +47,14 @@ static int own_host(const sley_comm *comm)
     return comm->hosts->host_of[comm->rank];
 }
 
+int64_t sley_news_interval_ns(int hosts)
+{
+    return BEAT_NS * sley_min(sley_div_up(hosts, 16), 10);
+}
+
 static int64_t beat_interval_ns(const sley_comm *comm)
 {
-    return BEAT_NS * sley_min(sley_div_up(comm->hosts->count, 16), 10);
+    return sley_news_interval_ns(comm->hosts->count);
 }
 
 int64_t sley_news_lag_ns(const sley_comm *comm)

@@ -3,6 +3,7 @@
 #include "comm/watch/report.h"
 
 #include "base/json.h"
+#include "comm/network/news.h"
 
 #include <sley/watch.h>
 
@@ -11,10 +12,10 @@
 #include <string.h>
 #include <time.h>
 
-/* A rank that polled this lately is still waiting. Polls are 32 ms apart, and news a little more.
- */
+/* A rank that polled this lately is still waiting. Polls are 32 ms apart, and a mirror may be a
+ * heartbeat older still. */
 #define LOCAL_POLL_NS 250000000
-#define MIRROR_POLL_NS 750000000
+#define MIRROR_POLL_NS 650000000
 
 static void write_ranks(FILE *out, const struct sley_rankset *ranks)
 {
@@ -64,7 +65,7 @@ static const char *state_of(const struct sley_member *member)
     return !member->network.is_mirror && is_stopped(member->pid) ? "stopped" : "alive";
 }
 
-static void write_wait(FILE *out, const struct sley_member *member, int64_t now)
+static void write_wait(FILE *out, const struct sley_member *member, int hosts, int64_t now)
 {
     static const char *const activities[] = {"collective", "message", "signal", "barrier",
                                              "transfer"};
@@ -76,8 +77,9 @@ static void write_wait(FILE *out, const struct sley_member *member, int64_t now)
     bool over = activity == SLEY_IN_COLLECTIVE
                     ? atomic_load(&member->flight.finished) >= atomic_load(&member->flight.entered)
                     : activity >= SLEY_COUNT(activities);
-    if (over || polled == 0 ||
-        now - polled > (member->network.is_mirror ? MIRROR_POLL_NS : LOCAL_POLL_NS)) {
+    int64_t fresh_ns =
+        member->network.is_mirror ? MIRROR_POLL_NS + sley_news_interval_ns(hosts) : LOCAL_POLL_NS;
+    if (over || polled == 0 || now - polled > fresh_ns) {
         fputs("null", out);
         return;
     }
@@ -130,7 +132,7 @@ static void write_rank(FILE *out, const struct sley_control *control, int rank, 
             atomic_load(&member->flight.entered), atomic_load(&member->flight.finished),
             (atomic_load(&lag[0].lag_ns) + atomic_load(&lag[1].lag_ns)) / 1000,
             (atomic_load(&lag[0].wait_ns) + atomic_load(&lag[1].wait_ns)) / 1000);
-    write_wait(out, member, now);
+    write_wait(out, member, control->hosts.count, now);
     fputs(",\"operations\":[", out);
     write_operations(out, &member->flight, now);
     fputs("]}", out);
