@@ -168,12 +168,35 @@ def test_records_as_people_pass_them_on():
         (b"[" * 100000, "not a whole flight record"),
         (b'{"traceEvents": []}', "not a flight record"),
         (first.replace(b'"version":1', b'"version":2'), "has format 2"),
+        (first.replace(b'"version":1', b'"version":"1"'), "version must be a whole number"),
+        (first.replace(b'"ranks":[2]', b'"ranks":[null]'), "ranks must be whole numbers"),
         (first.replace(b'"pid":', b'"pad":'), "damaged"),
     ]:
         Path("bad").write_bytes(text)
         result = sley("explain bad joined")
         assert result.returncode == 1 and cause in result.stderr
         assert verdict(result) == expected
+
+
+def test_a_damaged_file_hides_no_other_in_its_folder():
+    Path("folder").mkdir()
+    Path("folder/sley-flight-0.json").write_text("{")
+    for path in RECORDS.iterdir():
+        Path("folder", path.name).write_bytes(path.read_bytes())
+    result = sley("explain folder")
+    assert result.returncode == 1 and "sley-flight-0.json is not a whole" in result.stderr
+    assert verdict(result) == verdict(succeed("explain", str(RECORDS)))
+
+
+def test_a_death_that_one_host_saw_stands_in_any_order_of_files():
+    record = json.loads(min(RECORDS.iterdir()).read_text())
+    assert record["ranks"][2]["mirror"]
+    for name, state in [("early", "dead"), ("late", "alive")]:
+        record["ranks"][2]["state"] = state
+        record["time"] += 1
+        Path(name).write_text(json.dumps(record))
+    for files in "early late", "late early":
+        assert re.fullmatch(f"{RANK_2} died .*", verdict(succeed(f"explain {files}")))
 
 
 @LAYOUTS

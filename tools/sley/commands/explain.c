@@ -36,6 +36,15 @@ static sley_status add_file(struct records *records, const char *path)
     return st;
 }
 
+/* A host that died may have left a damaged record, and the others still tell the story. */
+static bool try_file(struct records *records, const char *path)
+{
+    bool good = add_file(records, path) == SLEY_OK;
+    if (!good)
+        cli_say("%s", sley_last_error());
+    return good;
+}
+
 static char *pattern_in(struct pool *pool, const char *folder)
 {
     char *escaped = pool_alloc(pool, 2 * (int64_t)strlen(folder) + 1, 1);
@@ -62,22 +71,23 @@ static const char *newest_of(const glob_t *found)
 }
 
 /* With `latest`, only the records of the communicator that failed last. */
-static sley_status add_folder(struct records *records, const char *folder, bool latest)
+static bool try_folder(struct records *records, const char *folder, bool latest)
 {
     const char *pattern = pattern_in(&records->pool, folder);
     glob_t found = {0};
-    if (!pattern || glob(pattern, 0, NULL, &found) != 0)
-        return pattern ? sley_fail(SLEY_EINVAL, "there is no flight record in %s", folder)
-                       : SLEY_ENOMEM;
+    if (!pattern || glob(pattern, 0, NULL, &found) != 0) {
+        cli_say(pattern ? "there is no flight record in %s" : "no memory to list %s", folder);
+        return false;
+    }
     const char *newest = newest_of(&found);
     size_t shared = strrchr(newest, '/') + 1 - newest + strlen(PREFIX) + HASH_DIGITS;
-    sley_status st = SLEY_OK;
-    for (size_t i = 0; st == SLEY_OK && i < found.gl_pathc; i++) {
+    bool good = true;
+    for (size_t i = 0; i < found.gl_pathc; i++) {
         if (!latest || strncmp(found.gl_pathv[i], newest, shared) == 0)
-            st = add_file(records, found.gl_pathv[i]);
+            good = try_file(records, found.gl_pathv[i]) && good;
     }
     globfree(&found);
-    return st;
+    return good;
 }
 
 static int explain_main(char **words)
@@ -98,20 +108,15 @@ static int explain_main(char **words)
     if (!*words && !sley_flight_folder())
         cli_misuse("name the flight records: SLEY_FLIGHT_DIR gives no folder");
     struct records records = {0};
-    sley_status st = *words ? SLEY_OK : add_folder(&records, sley_flight_folder(), true);
-    /* A host that died may have left a damaged record, and the others still tell the story. */
+    bool good = *words || try_folder(&records, sley_flight_folder(), true);
     for (; *words; words++) {
         struct stat file;
         bool folder = stat(*words, &file) == 0 && S_ISDIR(file.st_mode);
-        if ((folder ? add_folder(&records, *words, false) : add_file(&records, *words)) !=
-            SLEY_OK) {
-            cli_say("%s", sley_last_error());
-            st = SLEY_EPENDING;
-        }
+        good = (folder ? try_folder(&records, *words, false) : try_file(&records, *words)) && good;
     }
     records_show(&records, all, history);
     records_release(&records);
-    return st == SLEY_EPENDING ? EXIT_FAILURE : cli_exit_status(st);
+    return good ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 const struct command explain_command = {"explain", "Say why a job failed, from its flight records",

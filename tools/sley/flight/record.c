@@ -65,12 +65,16 @@ static bool read_rank(struct rank_record *rank, json_t *from, int size, json_err
     return read_operations(rank, operations, error);
 }
 
-/* A rank's own host knows it best, but cannot know that it has since been lost. */
+/* A rank's own host knows it best. Of the others, one that saw it go knows more than the rest. */
+static int authority_of(const struct rank_record *rank)
+{
+    return !rank->mirror ? 2 : strcmp(rank->state, "dead") == 0 || strcmp(rank->state, "lost") == 0;
+}
+
 static void merge_rank(struct rank_record *kept, const struct rank_record *other)
 {
-    bool gone = strcmp(other->state, "dead") == 0 || strcmp(other->state, "lost") == 0;
-    bool better = other->mirror != kept->mirror ? kept->mirror : other->time > kept->time;
-    if (!kept->state || better || (gone && kept->mirror))
+    int lead = kept->state ? authority_of(other) - authority_of(kept) : 1;
+    if (lead > 0 || (lead == 0 && other->time > kept->time))
         *kept = *other;
 }
 
@@ -108,6 +112,8 @@ static sley_status read_record(struct records *records, json_t *root, const char
     json_int_t version = json_integer_value(json_object_get(root, "version"));
     if (!format || strcmp(format, "sley-flight") != 0)
         return sley_fail(SLEY_EINVAL, "%s is JSON, but not a flight record", origin);
+    if (version < 1)
+        return fail_damaged(origin, "its version must be a whole number");
     if (version != SLEY_FLIGHT_VERSION)
         return sley_fail(SLEY_EINVAL, "%s has format %lld, and Sley %s reads format %d", origin,
                          (long long)version, sley_version(), SLEY_FLIGHT_VERSION);
@@ -125,6 +131,10 @@ static sley_status read_record(struct records *records, json_t *root, const char
         return fail_damaged(origin, error.text);
     if (json_array_size(ranks) < 1 || json_array_size(ranks) > SLEY_MAX_RANKS)
         return fail_damaged(origin, "it must have from 1 to 1024 ranks");
+    for (size_t i = 0; i < json_array_size(blamed); i++) {
+        if (!json_is_integer(json_array_get(blamed, i)))
+            return fail_damaged(origin, "the failure's ranks must be whole numbers");
+    }
     head.size = (int)json_array_size(ranks);
     head.time = time;
     head.blamed = blamed;
