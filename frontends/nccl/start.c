@@ -5,6 +5,7 @@
 #include <string.h>
 
 _Static_assert(sizeof(ncclUniqueId) == sizeof(sley_unique_id), "an id is passed as it is");
+// NOLINTNEXTLINE(misc-redundant-expression)
 _Static_assert(NCCL_SPLIT_NOCOLOR == SLEY_NO_COLOR, "a colour is passed as it is");
 
 static sley_comm_options options_of(const struct nccl_config *config)

@@ -5,6 +5,10 @@
 
 #include <string.h>
 
+/* Later versions hide these two behind macros. */
+#undef ncclResetDebugInit
+#undef pncclResetDebugInit
+
 /* A function that the two headers declare differently does not compile. */
 #include "../../frontends/nccl/include/nccl_calls.h"
 
