@@ -130,8 +130,8 @@ static sley_status post(struct round *round)
                                 at % k * sley_view_step(x) * size,
                             sley_view_step(x), count, (int)size);
     }
-    return sley_exchange_publish(exchange, gathering->call, &step,
-                                 (piece.end - piece.begin) * size);
+    return sley_exchange_publish(exchange, gathering->call, &step, (piece.end - piece.begin) * size,
+                                 NULL);
 }
 
 static void land(const struct gathering *gathering, char *const *rows, struct sley_range piece,

@@ -125,6 +125,39 @@ bool sley_output_keeps(const struct sley_problem *problem, const struct sley_bat
     return false;
 }
 
+/* Where the rows of `rank` begin among the floats of a tile, or its end if it has none as late. */
+static int64_t floats_before(const struct sley_problem *problem, const struct sley_tile *tile,
+                             int rank)
+{
+    int64_t rows = problem->rank_row[rank] - problem->first_row[tile->group] - tile->row;
+    return sley_max(0, sley_min(rows, tile->rows)) * tile->stride;
+}
+
+void sley_output_wanted(const struct sley_problem *problem, const struct sley_batch *batch,
+                        struct sley_range range, struct sley_portion *wanted)
+{
+    const sley_comm *comm = problem->plan->comm;
+    int64_t size = (int64_t)sley_dtype_size(problem->y.views->dtype);
+    int64_t length = range.end - range.begin;
+    memset(wanted, 0, comm->hosts->count * sizeof *wanted);
+    struct sley_tile tile = batch->first;
+    for (int64_t start = -range.begin; length > 0 && start < length;
+         sley_tile_next(problem, &tile)) {
+        int64_t next = start + sley_tile_floats(&tile);
+        for (int rank = 0; next > 0 && rank < comm->size; rank++) {
+            int64_t begin = sley_max(start + floats_before(problem, &tile, rank), 0);
+            int64_t end = sley_min(start + floats_before(problem, &tile, rank + 1), length);
+            if (begin >= end)
+                continue;
+            struct sley_portion *portion = &wanted[comm->hosts->host_of[rank]];
+            if (portion->end == 0)
+                portion->begin = begin * size;
+            portion->end = end * size;
+        }
+        start = next;
+    }
+}
+
 void sley_output_copy(const struct sley_problem *problem, const struct sley_batch *batch,
                       struct sley_range range, const void *results)
 {

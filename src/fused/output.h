@@ -17,6 +17,11 @@ void sley_output_reduce(const struct sley_problem *problem, const struct sley_ba
 bool sley_output_keeps(const struct sley_problem *problem, const struct sley_batch *batch,
                        struct sley_range range);
 
+/* In a reduce-scatter, set `wanted[host]` to the shortest portion of the range's results that has
+ * all those which the host's ranks keep. */
+void sley_output_wanted(const struct sley_problem *problem, const struct sley_batch *batch,
+                        struct sley_range range, struct sley_portion *wanted);
+
 /* Copy another rank's results into y. */
 void sley_output_copy(const struct sley_problem *problem, const struct sley_batch *batch,
                       struct sley_range range, const void *results);

@@ -139,16 +139,20 @@ static void compute_strips(struct worker *worker, const struct sley_batch *batch
     }
 }
 
-/* Leave a stage. The counter carries the other threads' writes to the last, which posts them. */
-static sley_status leave(struct pipeline *pipeline, const struct sley_step *step, int64_t bytes)
+/* Leave a stage, and tell whether this thread is the last to. The counter carries the others'
+ * writes to that one, which posts them. */
+static bool leave(struct pipeline *pipeline, const struct sley_step *step)
 {
     atomic_int *left = &pipeline->left[step->lane][step->number % STAGES];
     if (atomic_fetch_add(left, 1) + 1 < pipeline->threads)
-        return SLEY_OK;
+        return false;
     atomic_store_explicit(left, 0, memory_order_relaxed); /* the post publishes it */
-    sley_status st = step->lane == SLEY_LANE_PARTIALS
-                         ? sley_exchange_post_sums(pipeline->exchange, pipeline->call, step, bytes)
-                         : sley_exchange_publish(pipeline->exchange, pipeline->call, step, bytes);
+    return true;
+}
+
+/* The rank's other threads learn that a post has failed from the communicator. */
+static sley_status posted(const struct pipeline *pipeline, sley_status st)
+{
     return st == SLEY_OK ? st : sley_comm_fail_here(pipeline->call->comm);
 }
 
@@ -157,7 +161,11 @@ static sley_status compute(struct worker *worker, const struct parcel *parcel)
     struct pipeline *pipeline = worker->pipeline;
     compute_strips(worker, &parcel->batch,
                    sley_exchange_outbox(pipeline->exchange, &parcel->partials));
-    return leave(pipeline, &parcel->partials, parcel->batch.floats * (int64_t)sizeof(float));
+    if (!leave(pipeline, &parcel->partials))
+        return SLEY_OK;
+    return posted(pipeline,
+                  sley_exchange_post_sums(pipeline->exchange, pipeline->call, &parcel->partials,
+                                          parcel->batch.floats * (int64_t)sizeof(float)));
 }
 
 static struct sley_range piece_of(const struct parcel *parcel, int owner)
@@ -174,6 +182,21 @@ static struct sley_range slice_of(const struct worker *worker, struct sley_range
                                    SLEY_LINE / 2);
     int64_t begin = sley_min(piece.begin + worker->thread * length, piece.end);
     return (struct sley_range){begin, sley_min(begin + length, piece.end)};
+}
+
+/* A reduce-scatter sends a host only the results that its ranks keep. */
+static sley_status publish(const struct pipeline *pipeline, const struct parcel *parcel)
+{
+    const struct sley_problem *problem = pipeline->problem;
+    const sley_comm *comm = pipeline->call->comm;
+    struct sley_range piece = piece_of(parcel, comm->rank);
+    int64_t size = (int64_t)sley_dtype_size(problem->y.views->dtype);
+    struct sley_portion wanted[SLEY_MAX_RANKS];
+    bool scatters = problem->plan->collective == SLEY_GMM_REDUCE_SCATTER && comm->hosts->count > 1;
+    if (scatters)
+        sley_output_wanted(problem, &parcel->batch, piece, wanted);
+    return sley_exchange_publish(pipeline->exchange, pipeline->call, &parcel->results,
+                                 (piece.end - piece.begin) * size, scatters ? wanted : NULL);
 }
 
 static sley_status reduce(const struct worker *worker, const struct parcel *parcel)
@@ -198,7 +221,8 @@ static sley_status reduce(const struct worker *worker, const struct parcel *parc
                        count);
     sley_trace_end(comm->first_rank, "transfer", "reduce", traced_ns, "bytes",
                    (slice.end - slice.begin) * size);
-    return leave(pipeline, &parcel->results, (piece.end - piece.begin) * size);
+    return leave(pipeline, &parcel->results) ? posted(pipeline, publish(pipeline, parcel))
+                                             : SLEY_OK;
 }
 
 /* After its `last` batch a reduce-scatter fills no more slots, so it need not await an owner that

@@ -137,20 +137,27 @@ static char *piece_for(const struct sley_exchange *exchange, const struct sley_s
                           data_offset(exchange, step, OUTBOX) + reader * step->share);
 }
 
+/* All that a post of `bytes` has for `reader`. */
+static struct sley_portion all_for(const struct sley_step *step, int64_t bytes, int reader)
+{
+    return (struct sley_portion){0, step->share ? sley_exchange_piece(bytes, step->share, reader)
+                                                : bytes};
+}
+
 /* Send from the outbox of `rank`, which is in this host, in its name. */
 static sley_status send_to(const struct sley_exchange *exchange, const struct sley_call *call,
-                           const struct sley_step *step, int64_t bytes, int rank, int peer)
+                           const struct sley_step *step, struct sley_portion portion, int rank,
+                           int peer)
 {
     return sley_region_post(
-        &(struct sley_region_post){
-            .data = data_region(exchange, step),
-            .flags = &exchange->flags,
-            .data_offset = data_offset(exchange, step, rank),
-            .flag_offset = flag_offset(step, rank),
-            .src = piece_for(exchange, step, rank, peer),
-            .bytes = step->share ? sley_exchange_piece(bytes, step->share, peer) : bytes,
-            .value = sley_call_flag(call, (uint32_t)step->number),
-            .lent = true},
+        &(struct sley_region_post){.data = data_region(exchange, step),
+                                   .flags = &exchange->flags,
+                                   .data_offset = data_offset(exchange, step, rank) + portion.begin,
+                                   .flag_offset = flag_offset(step, rank),
+                                   .src = piece_for(exchange, step, rank, peer) + portion.begin,
+                                   .bytes = portion.end - portion.begin,
+                                   .value = sley_call_flag(call, (uint32_t)step->number),
+                                   .lent = true},
         peer);
 }
 
@@ -163,7 +170,7 @@ sley_status sley_exchange_post(const struct sley_exchange *exchange, const struc
     for (int i = 1; comm->transport && st == SLEY_OK && i < comm->size; i++) {
         int peer = (comm->rank + i) % comm->size;
         if ((to == SLEY_TO_ALL || to == peer) && !sley_region_is_direct(&exchange->flags, peer))
-            st = send_to(exchange, call, step, bytes, comm->rank, peer);
+            st = send_to(exchange, call, step, all_for(step, bytes, peer), comm->rank, peer);
     }
     if (st != SLEY_OK)
         return st;
@@ -213,14 +220,17 @@ static bool is_elsewhere(const sley_comm *comm, int rank)
 
 sley_status sley_exchange_publish(const struct sley_exchange *exchange,
                                   const struct sley_call *call, const struct sley_step *step,
-                                  int64_t bytes)
+                                  int64_t bytes, const struct sley_portion *wanted)
 {
     const struct sley_hosts *hosts = call->comm->hosts;
     int rank = call->comm->rank;
     sley_status st = SLEY_OK;
-    for (int i = 1; st == SLEY_OK && i < hosts->count; i++)
-        st = send_to(exchange, call, step, bytes, rank,
-                     sley_agent_of(hosts, rank, (hosts->host_of[rank] + i) % hosts->count));
+    for (int i = 1; st == SLEY_OK && i < hosts->count; i++) {
+        int host = (hosts->host_of[rank] + i) % hosts->count;
+        int agent = sley_agent_of(hosts, rank, host);
+        st = send_to(exchange, call, step, wanted ? wanted[host] : all_for(step, bytes, agent),
+                     rank, agent);
+    }
     if (st != SLEY_OK)
         return st;
     return sley_exchange_post(exchange, call, step, bytes, hosts->count > 1 ? rank : SLEY_TO_ALL);
@@ -256,7 +266,7 @@ static sley_status send_subtree(const struct sley_exchange *exchange, const stru
         pieces[i] = piece_for(exchange, step, first + i, owner);
     if (sum.sources > 1)
         sley_reduce_local(call->comm->family, &sum);
-    return send_to(exchange, call, step, bytes, first, owner);
+    return send_to(exchange, call, step, all_for(step, bytes, owner), first, owner);
 }
 
 sley_status sley_exchange_post_sums(const struct sley_exchange *exchange,

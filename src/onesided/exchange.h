@@ -92,10 +92,16 @@ sley_status sley_exchange_await_all(const struct sley_exchange *exchange,
 /* The next two pairs are a post to all and its wait, in forms that spare the links between hosts.
  * The waits are for steps that were posted so. */
 
-/* For a step with no share. Each other host receives it once, and its ranks read it in place. */
+/* Some of a post, in bytes from its start. */
+struct sley_portion {
+    int64_t begin, end;
+};
+
+/* For a step with no share. Each other host receives it once, and its ranks read it in place.
+ * `wanted`, if not null, has for each host all that its ranks will read, and only that is sent. */
 sley_status sley_exchange_publish(const struct sley_exchange *exchange,
                                   const struct sley_call *call, const struct sley_step *step,
-                                  int64_t bytes);
+                                  int64_t bytes, const struct sley_portion *wanted);
 sley_status sley_exchange_await_published(const struct sley_exchange *exchange,
                                           const struct sley_call *call,
                                           const struct sley_step *step, int from, const void **data,

@@ -13,4 +13,7 @@ sley_test_again(fused_property_test_transport fused_property LABELS threads
                 ENV SLEY_TRANSPORT=test)
 sley_test(fused_bits family_bits.c LABELS threads)
 sley_test_again(fused_bits_test_transport fused_bits ENV SLEY_TRANSPORT=test)
+sley_test_again(fused_bits_hosts fused_bits ENV SLEY_TRANSPORT=test SLEY_HOSTS=0,1,0)
+sley_test_again(fused_property_hosts fused_property LABELS slow
+                ENV SLEY_TRANSPORT=test SLEY_HOSTS=0,1,1,0,2)
 sley_test(fused_arguments family_arguments.c LABELS threads)

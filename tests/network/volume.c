@@ -28,7 +28,7 @@ static void check_sent(sley_comm *comm, struct tally *before, double copies)
     *before = now;
 }
 
-static void multiply(sley_comm *comm, void *y)
+static void multiply(sley_comm *comm, void *y, sley_gmm_collective collective)
 {
     enum {
         M = 384,
@@ -37,10 +37,12 @@ static void multiply(sley_comm *comm, void *y)
     static const uint16_t zeros[N];
     sley_tensor weight = sley_matrix(zeros, SLEY_BF16, 1, N);
     sley_tensor in = sley_matrix(zeros, SLEY_BF16, M, 1);
-    sley_tensor out = sley_matrix(y, SLEY_BF16, M, N);
+    sley_tensor out =
+        sley_matrix(y, SLEY_BF16, collective == SLEY_GMM_ALLREDUCE ? M : M / RANKS, N);
     sley_gmm_plan *plan = NULL;
-    CHECK_OK(sley_gmm_plan_create(
-        &plan, comm, &(sley_gmm_desc){sizeof(sley_gmm_desc), .groups = 1, .weight = &weight}));
+    CHECK_OK(sley_gmm_plan_create(&plan, comm,
+                                  &(sley_gmm_desc){sizeof(sley_gmm_desc), .groups = 1,
+                                                   .weight = &weight, .collective = collective}));
     CHECK_OK(sley_gmm_run(plan, &(sley_gmm_args){sizeof(sley_gmm_args), &out, 1, &in, .x_count = 1},
                           NULL));
     sley_gmm_plan_destroy(plan);
@@ -64,8 +66,11 @@ static void run_collectives(sley_comm *comm, void *arg)
     check_sent(comm, &tally, 2);
     CHECK_OK(sley_broadcast(comm, dst, src, BYTES, SLEY_U8, 5, NULL));
     check_sent(comm, &tally, 2);
-    multiply(comm, dst);
+    multiply(comm, dst, SLEY_GMM_ALLREDUCE);
     check_sent(comm, &tally, 2 + 2 * 0.5);
+    /* A result goes to one host at most; a third are summed in the host that keeps them. */
+    multiply(comm, dst, SLEY_GMM_REDUCE_SCATTER);
+    check_sent(comm, &tally, 2 + 0.5 * 2 / 3);
     free(src);
 }
 
