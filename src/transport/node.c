@@ -23,6 +23,9 @@
  * nothing; and each time that it wakes, it takes a waiter's core for longer than a message does. */
 #define NAP_NS 2000000
 
+/* How long a node that closes goes on sending. */
+#define LINGER_US 300000
+
 /* A send that was asked for from within a callback of the plug-in. */
 struct deferred {
     struct deferred *next;
@@ -470,8 +473,23 @@ static sley_status open_node(const struct sley_interface *interface)
     return st;
 }
 
+static bool all_sent(void *arg)
+{
+    (void)arg;
+    sley_node_lock();
+    const struct sley_node_link *link = node.links;
+    while (link && atomic_load(&link->pending) == 0)
+        link = link->next;
+    sley_node_unlock();
+    return !link;
+}
+
 static void close_node(void)
 {
+    /* A peer that is leaving too may be waiting for the last answer. */
+    sley_wait(&(struct sley_wait){.ready = all_sent,
+                                  .patience = SLEY_WAIT_YIELD | SLEY_WAIT_NETWORK,
+                                  .timeout_us = LINGER_US});
     stop_thread();
     sley_node_lock();
     for (struct sley_node_link *link = node.links; link; link = link->next)

@@ -81,8 +81,7 @@ void sley_mirror_send_record(sley_comm *comm, int peer, int rank, bool brief)
     const struct sley_flight *flight = &member->flight;
     /* The state is read first, so that all which a rank did before it went comes with it. */
     struct record record = {.rank = rank, .taken_ns = sley_now_ns()};
-    bool parts = rank == comm->rank && atomic_load(&comm->parting);
-    record.state = parts ? SLEY_MEMBER_LEFT : sley_member_probe(member);
+    record.state = sley_member_probe(member);
     record.excused = atomic_load(&member->excused);
     record.finished = atomic_load(&flight->finished);
     record.entered = atomic_load(&flight->entered);
@@ -200,6 +199,11 @@ static void set_gone(const sley_comm *comm, int rank, int32_t state, enum sley_l
 void sley_mirror_lose(sley_comm *comm, int rank, enum sley_loss loss)
 {
     set_gone(comm, rank, SLEY_MEMBER_DEAD, loss);
+}
+
+void sley_mirror_part(sley_comm *comm, int rank)
+{
+    set_gone(comm, rank, SLEY_MEMBER_LEFT, SLEY_LOSS_NONE);
 }
 
 /* Two local ranks may hear of one remote rank at once. Writing takes a microsecond. */

@@ -24,6 +24,9 @@ int64_t sley_mirror_time(const sley_comm *comm, int rank, int64_t their_ns);
 /* Take a remote rank for dead. */
 void sley_mirror_lose(sley_comm *comm, int rank, enum sley_loss loss);
 
+/* A remote rank has said that it is leaving. */
+void sley_mirror_part(sley_comm *comm, int rank);
+
 void sley_ring_local_bells(const sley_comm *comm);
 
 /* Where the facts of a whole host are. */

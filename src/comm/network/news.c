@@ -17,6 +17,7 @@
 enum beat_kind {
     HEARTBEAT,
     QUESTION, /* asks for all the host's records */
+    FAREWELL, /* a question from a rank that is leaving */
     ANSWER    /* follows them */
 };
 
@@ -141,9 +142,12 @@ void sley_news_hear_beat(sley_comm *comm, int from, const void *data, size_t byt
     atomic_store(&sley_mirror_host(comm, host)->speaker, beat.speaker);
     if (host == 0)
         set_trace_clock(comm, beat.shift_ns);
-    if (beat.kind == QUESTION) {
+    if (beat.kind == QUESTION || beat.kind == FAREWELL) {
         send_records(comm, from, NULL);
         send_beat(comm, from, ANSWER, beat.question);
+        /* Only with the answer, since a host that knows of no rank there leaves without a word. */
+        if (beat.kind == FAREWELL)
+            sley_mirror_part(comm, from);
     } else if (beat.kind == ANSWER) {
         _Atomic uint64_t *answered = &comm->news->hosts[host].answered;
         atomic_store(answered, sley_max((int64_t)atomic_load(answered), (int64_t)beat.question));
@@ -302,7 +306,8 @@ static sley_status ask(void *arg)
             continue;
         inquiry->asked[host] = (uint16_t)listener;
         tell(comm, listener);
-        send_beat(comm, listener, QUESTION, inquiry->question);
+        send_beat(comm, listener, atomic_load(&comm->parting) ? FAREWELL : QUESTION,
+                  inquiry->question);
     }
     inquiry->round += again;
     inquiry->asked_ns = again ? now : inquiry->asked_ns;
