@@ -113,6 +113,7 @@ __device__ inline bool sley_device_holds(int64_t signal, sley_compare compare, i
 template <typename T>
 __device__ inline T *sley_device_peer(const sley_device_window &window, T *own, int peer)
 {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): __ldg() does not take pointers to pointers
     char *copy = (char *)__ldg((const unsigned long long *)&window.copies[peer]);
     return (T *)(copy + ((const char *)own - window.data));
 }

@@ -54,6 +54,7 @@ __device__ inline void bridge(const sley_bridge_args &args)
         __syncthreads();
         const int64_t length = bytes;
         if (length >= 0)
+            // NOLINTNEXTLINE(performance-no-int-to-ptr): the board holds only words
             sley_device_copy((char *)dst, (const char *)src, length);
         if (leads && length >= -1)
             sley_device_release(&board->done, ++done);

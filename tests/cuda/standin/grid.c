@@ -289,7 +289,7 @@ static void run_grid(int device, const void *data)
     for (unsigned ended = 0; ended < grid.launch->blocks;)
         ended += sem_wait(&grid.ended) == 0;
     sem_destroy(&grid.ended);
-}
+} // NOLINT(clang-analyzer-core.StackAddressEscape): whoever took its last block unlinked it
 
 cudaError_t cudaFuncGetAttributes(struct cudaFuncAttributes *attributes, const void *function)
 {

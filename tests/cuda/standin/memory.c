@@ -113,8 +113,9 @@ static void *place(struct allocation given)
 static void release(struct allocation *allocation)
 {
     set_granules(allocation, NULL);
-    mmap(allocation->start + SPACE, allocation->bytes, PROT_NONE,
-         MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0);
+    REQUIRE(mmap(allocation->start + SPACE, allocation->bytes, PROT_NONE,
+                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0) != MAP_FAILED,
+            "cannot unmap device memory");
     close(allocation->fd);
     free(allocation);
 }
