@@ -51,8 +51,8 @@ static int64_t total_bytes(const struct sley_flow *flow, int size)
     return total;
 }
 
-static sley_status run_reduction(const struct sley_call *call, const struct sley_flow *flow,
-                                 const struct sley_network *network)
+static sley_status run_reduction(struct sley_relay *relay, const struct sley_call *call,
+                                 const struct sley_flow *flow, const struct sley_network *network)
 {
     const struct sley_stamp *stamp = &flow->request.stamp;
     int64_t chunk = sley_network_chunk(network);
@@ -63,11 +63,11 @@ static sley_status run_reduction(const struct sley_call *call, const struct sley
     double by_owners = sley_time_to_fold(network, &traffic) +
                        (flow->spreads ? 0 : sley_time_to_spread(network, &traffic));
     bool doubles = !flow->out.list && sley_time_to_double(network, &traffic) < by_owners;
-    return (doubles ? sley_across_doubling : sley_across_owners)(call, flow, chunk);
+    return (doubles ? sley_across_doubling : sley_across_owners)(relay, call, flow, chunk);
 }
 
-static sley_status run_copy(const struct sley_call *call, const struct sley_flow *flow,
-                            const struct sley_network *network)
+static sley_status run_copy(struct sley_relay *relay, const struct sley_call *call,
+                            const struct sley_flow *flow, const struct sley_network *network)
 {
     enum sley_call_kind kind = flow->request.stamp.kind;
     bool alike =
@@ -77,10 +77,10 @@ static sley_status run_copy(const struct sley_call *call, const struct sley_flow
     int64_t chunk = 2 * sley_network_chunk(network);
     sley_across_fn *pipeline = alike ? sley_across_owners : sley_across_direct;
     if (!alike && !rooted && kind != SLEY_CALL_ALLTOALL)
-        return pipeline(call, flow, chunk);
+        return pipeline(relay, call, flow, chunk);
     int64_t total = total_bytes(flow, network->ranks);
     if (total > sley_min(sley_network_chunk(network), sley_relay_capacity(network->ranks)))
-        return pipeline(call, flow, chunk);
+        return pipeline(relay, call, flow, chunk);
 
     struct sley_traffic traffic = {.bytes = (double)total, .chunk = (double)chunk};
     bool from_root = kind == SLEY_CALL_BROADCAST || kind == SLEY_CALL_SCATTER;
@@ -88,7 +88,7 @@ static sley_status run_copy(const struct sley_call *call, const struct sley_flow
                         : sley_time_direct(network, (double)flow->longest, rooted);
     return sley_time_to_gather(network, traffic.bytes, from_root) < time
                ? gather_all(call, flow)
-               : pipeline(call, flow, chunk);
+               : pipeline(relay, call, flow, chunk);
 }
 
 sley_status sley_across_run(const struct sley_call *call, const struct sley_flow *flow)
@@ -99,5 +99,5 @@ sley_status sley_across_run(const struct sley_call *call, const struct sley_flow
         return st;
     struct sley_network network =
         sley_network_of(call->comm->hosts, &relay->subtrees, &call->comm->control->tuning.profile);
-    return (flow->reduces ? run_reduction : run_copy)(call, flow, &network);
+    return (flow->reduces ? run_reduction : run_copy)(relay, call, flow, &network);
 }

@@ -10,8 +10,8 @@
 sley_status sley_across_run(const struct sley_call *call, const struct sley_flow *flow);
 
 /* In these, `chunk` is the most of the whole message that one round should move. */
-typedef sley_status sley_across_fn(const struct sley_call *call, const struct sley_flow *flow,
-                                   int64_t chunk);
+typedef sley_status sley_across_fn(struct sley_relay *relay, const struct sley_call *call,
+                                   const struct sley_flow *flow, int64_t chunk);
 
 /* Allreduce, reduce and the reduce-scatter of equal blocks, in logarithmic steps. */
 sley_across_fn sley_across_doubling;

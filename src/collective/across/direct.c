@@ -78,14 +78,10 @@ static sley_status answer(const void *job, struct sley_round *round)
     return st == SLEY_OK ? send(job, round) : st;
 }
 
-sley_status sley_across_direct(const struct sley_call *call, const struct sley_flow *flow,
-                               int64_t chunk)
+sley_status sley_across_direct(struct sley_relay *relay, const struct sley_call *call,
+                               const struct sley_flow *flow, int64_t chunk)
 {
-    sley_comm *comm = call->comm;
-    struct sley_relay *relay = NULL;
-    sley_status st = sley_relay_get(comm, &relay);
-    if (st != SLEY_OK)
-        return st;
+    const sley_comm *comm = call->comm;
     const struct sley_stamp *stamp = &flow->request.stamp;
     /* Two ranks hear from all without the root's help. */
     bool rooted =

@@ -243,14 +243,10 @@ static sley_status arrive(const void *arg, struct sley_round *round)
     return st;
 }
 
-sley_status sley_across_doubling(const struct sley_call *call, const struct sley_flow *flow,
-                                 int64_t chunk)
+sley_status sley_across_doubling(struct sley_relay *relay, const struct sley_call *call,
+                                 const struct sley_flow *flow, int64_t chunk)
 {
-    sley_comm *comm = call->comm;
-    struct sley_relay *relay = NULL;
-    sley_status st = sley_relay_get(comm, &relay);
-    if (st != SLEY_OK)
-        return st;
+    const sley_comm *comm = call->comm;
     struct arrival arrivals[SLEY_RELAY_STAGES] = {0};
     struct job job = {.arrivals = arrivals,
                       .flow = flow,
@@ -269,7 +265,7 @@ sley_status sley_across_doubling(const struct sley_call *call, const struct sley
     struct sley_relay_plan plan = {.rounds = sley_max(sley_div_up(job.bytes, job.chunk), 1),
                                    .bytes = cells_of(comm->size) * job.cell,
                                    .stages = {set_out, arrive}};
-    st = sley_relay_run(relay, call, &plan, &job);
+    sley_status st = sley_relay_run(relay, call, &plan, &job);
     for (int i = 0; i < SLEY_RELAY_STAGES; i++)
         release(&arrivals[i]);
     return st;

@@ -84,13 +84,9 @@ static sley_status take_part(const void *arg, struct sley_round *round)
     return st;
 }
 
-sley_status sley_across_offload(const struct sley_call *call, const struct sley_flow *flow,
-                                int64_t chunk)
+sley_status sley_across_offload(struct sley_relay *relay, const struct sley_call *call,
+                                const struct sley_flow *flow, int64_t chunk)
 {
-    struct sley_relay *relay = NULL;
-    sley_status st = sley_relay_get(call->comm, &relay);
-    if (st != SLEY_OK)
-        return st;
     const struct sley_stamp *stamp = &flow->request.stamp;
     int64_t size = (int64_t)sley_dtype_size(stamp->dtype);
     struct job job = {.flow = flow,

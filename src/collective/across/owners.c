@@ -318,14 +318,10 @@ static struct sley_relay_plan describe(struct job *job)
     return (struct sley_relay_plan){.stages = {fold, settle_sum, receives ? deliver : NULL}};
 }
 
-sley_status sley_across_owners(const struct sley_call *call, const struct sley_flow *flow,
-                               int64_t chunk)
+sley_status sley_across_owners(struct sley_relay *relay, const struct sley_call *call,
+                               const struct sley_flow *flow, int64_t chunk)
 {
-    sley_comm *comm = call->comm;
-    struct sley_relay *relay = NULL;
-    sley_status st = sley_relay_get(comm, &relay);
-    if (st != SLEY_OK)
-        return st;
+    const sley_comm *comm = call->comm;
     int host = comm->hosts->host_of[comm->rank];
     struct job job = {.flow = flow,
                       .comm = comm,

@@ -7,6 +7,10 @@
 
 sley_status sley_allreduce_across(const struct sley_call *call, const struct sley_allreduce *job)
 {
+    struct sley_relay *relay = NULL;
+    sley_status st = sley_relay_get(call->comm, &relay);
+    if (st != SLEY_OK)
+        return st;
     struct sley_flow flow = {
         .request = {.stamp = {.kind = SLEY_CALL_ALLREDUCE, .dtype = job->dtype, .op = job->op},
                     .recipe = job->request.recipe},
@@ -17,7 +21,7 @@ sley_status sley_allreduce_across(const struct sley_call *call, const struct sle
         .longest = job->bytes,
         .reduces = true};
     return sley_method_of(job->choice->algorithm)
-        ->across->run(call, &flow, job->choice->chunk_bytes);
+        ->across->run(relay, call, &flow, job->choice->chunk_bytes);
 }
 
 static double two_shot_time(const struct sley_network *network, const struct sley_traffic *traffic)

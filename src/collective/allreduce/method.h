@@ -6,6 +6,7 @@
 
 struct sley_call;
 struct sley_flow;
+struct sley_relay;
 struct sley_network;
 struct sley_run;
 struct sley_traffic;
@@ -28,7 +29,8 @@ struct sley_cost {
 
 /* An algorithm of collective/across, which serves only ranks on several hosts. */
 struct sley_across_method {
-    sley_status (*run)(const struct sley_call *call, const struct sley_flow *flow, int64_t chunk);
+    sley_status (*run)(struct sley_relay *relay, const struct sley_call *call,
+                       const struct sley_flow *flow, int64_t chunk);
     int64_t (*room)(int ranks, int widening);
     double (*time)(const struct sley_network *network, const struct sley_traffic *traffic);
 };
