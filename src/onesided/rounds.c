@@ -122,8 +122,8 @@ sley_status sley_rounds_get(sley_comm *comm, struct sley_rounds **rounds)
     return st;
 }
 
-sley_status sley_round_put(const struct sley_round *round, int rank, int64_t offset,
-                           const void *src, int64_t bytes)
+sley_status sley_rounds_put(const struct sley_rounds_step *round, int rank, int64_t offset,
+                            const void *src, int64_t bytes)
 {
     const struct sley_region *region = &round->rounds->region;
     offset += round->slot;
@@ -141,19 +141,19 @@ sley_status sley_round_put(const struct sley_round *round, int rank, int64_t off
                             : SLEY_OK;
 }
 
-char *sley_round_board(const struct sley_round *round, int rank)
+char *sley_rounds_board(const struct sley_rounds_step *round, int rank)
 {
     struct board board = board_here(round->rounds, rank);
-    return sley_round_slot(round, board.keeper) + board.offset;
+    return sley_rounds_slot(round, board.keeper) + board.offset;
 }
 
-sley_status sley_round_share(const struct sley_round *round, int host, int64_t offset,
-                             int64_t bytes)
+sley_status sley_rounds_share(const struct sley_rounds_step *round, int host, int64_t offset,
+                              int64_t bytes)
 {
     int rank = round->rounds->region.comm->rank;
     struct board board = board_of(round->rounds, rank, host);
-    return sley_round_put(round, board.keeper, board.offset + offset,
-                          sley_round_slot(round, rank) + offset, bytes);
+    return sley_rounds_put(round, board.keeper, board.offset + offset,
+                           sley_rounds_slot(round, rank) + offset, bytes);
 }
 
 struct run {
@@ -167,11 +167,11 @@ static uint64_t number_of(const struct run *run, int64_t index)
     return run->rounds->done + 1 + (uint64_t)index;
 }
 
-static struct sley_round round_at(const struct run *run, int64_t index)
+static struct sley_rounds_step round_at(const struct run *run, int64_t index)
 {
     int64_t slot = (int64_t)(number_of(run, index) % SLOTS);
-    return (struct sley_round){run->rounds, index,
-                               flags_bytes(run->call->comm) + slot * run->rounds->slot_bytes};
+    return (struct sley_rounds_step){run->rounds, index,
+                                     flags_bytes(run->call->comm) + slot * run->rounds->slot_bytes};
 }
 
 /* The rank in whose copy `reader` finds the flags of `from`. */
@@ -187,7 +187,7 @@ static sley_status write_round(const struct run *run, int64_t index)
 {
     const sley_comm *comm = run->call->comm;
     const struct sley_region *region = &run->rounds->region;
-    struct sley_round round = round_at(run, index);
+    struct sley_rounds_step round = round_at(run, index);
     uint64_t number = number_of(run, index);
     struct sley_region_post post = {.data = region,
                                     .flags = region,
@@ -229,7 +229,7 @@ static sley_status read_round(const struct run *run, int64_t index)
         if (st != SLEY_OK)
             return st;
     }
-    struct sley_round round = round_at(run, index);
+    struct sley_rounds_step round = round_at(run, index);
     return run->job->read(run->job->arg, &round);
 }
 

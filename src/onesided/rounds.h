@@ -18,7 +18,7 @@ struct sley_rounds {
     struct sley_region region;
     struct sley_hosts hosts; /* the groups of ranks that have pointers to each other */
     int64_t slot_bytes;      /* the same on all ranks, and a multiple of SLEY_LINE */
-    int64_t board_bytes;     /* likewise; see sley_round_board() */
+    int64_t board_bytes;     /* likewise; see sley_rounds_board() */
     uint64_t done;           /* by earlier operations */
     /* For each rank on another host, the put that has yet to go, and may grow or join a flag. */
     struct sley_held_put {
@@ -27,20 +27,20 @@ struct sley_rounds {
     } held[];
 };
 
-struct sley_round {
+struct sley_rounds_step {
     struct sley_rounds *rounds;
     int64_t index; /* in its operation, from 0 */
     int64_t slot;  /* the offset in each rank's copy */
 };
 
-typedef sley_status sley_round_fn(void *arg, const struct sley_round *round);
+typedef sley_status sley_rounds_fn(void *arg, const struct sley_rounds_step *round);
 
 struct sley_rounds_job {
     /* At least 1. Reading round 0 may change it, alike on all ranks, though not from more than 1 to
      * less than 2. */
     int64_t count;
     bool boards; /* it writes only to boards, so a flag need only reach each host once */
-    sley_round_fn *write, *read;
+    sley_rounds_fn *write, *read;
     void *arg;
 };
 
@@ -54,22 +54,22 @@ sley_status sley_rounds_run(struct sley_rounds *rounds, const struct sley_call *
                             const struct sley_rounds_job *job);
 
 /* The slot of a rank on this host. */
-static inline char *sley_round_slot(const struct sley_round *round, int rank)
+static inline char *sley_rounds_slot(const struct sley_rounds_step *round, int rank)
 {
     return sley_region_at(&round->rounds->region, rank, round->slot);
 }
 
 /* Write to the slot of any rank. `src` stays as it is until the call ends, unless it is in this
  * round's slot. For the job's own thread. */
-sley_status sley_round_put(const struct sley_round *round, int rank, int64_t offset,
-                           const void *src, int64_t bytes);
+sley_status sley_rounds_put(const struct sley_rounds_step *round, int rank, int64_t offset,
+                            const void *src, int64_t bytes);
 
 /* A slot may instead be cut into boards: every host has one for each rank, which that rank writes
  * and all the host's ranks read. This is the board of `rank` on this host. */
-char *sley_round_board(const struct sley_round *round, int rank);
+char *sley_rounds_board(const struct sley_rounds_step *round, int rank);
 
 /* Copy part of this rank's own board to the same place of its board on another host. */
-sley_status sley_round_share(const struct sley_round *round, int host, int64_t offset,
-                             int64_t bytes);
+sley_status sley_rounds_share(const struct sley_rounds_step *round, int host, int64_t offset,
+                              int64_t bytes);
 
 #endif

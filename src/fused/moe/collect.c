@@ -12,7 +12,7 @@ struct combine {
     int64_t row_size, y_size; /* of an element */
 
     /* What is being written or read. */
-    const struct sley_round *round;
+    const struct sley_rounds_step *round;
     struct sley_moe_piece piece;
 };
 
@@ -42,8 +42,8 @@ static sley_status send_rows(const struct combine *self, int rank)
     const struct sley_moe_peer *peer = &self->route->peers[rank];
     sley_status st = SLEY_OK;
     for (int64_t i = peer->begin; st == SLEY_OK && i < peer->end; i++)
-        st = sley_round_put(self->round, rank, place_of(self, i), result_of(self, i),
-                            self->piece.columns * self->row_size);
+        st = sley_rounds_put(self->round, rank, place_of(self, i), result_of(self, i),
+                             self->piece.columns * self->row_size);
     return st;
 }
 
@@ -54,7 +54,7 @@ static void put_within_host(void *arg, int thread, int threads)
     int host = hosts->host_of[self->comm->rank];
     for (int local = 0; local < sley_host_size(hosts, host); local++) {
         int rank = sley_host_rank(hosts, host, local);
-        char *slot = sley_round_slot(self->round, rank);
+        char *slot = sley_rounds_slot(self->round, rank);
         for (int64_t i = sley_moe_first_share(self->route, rank, thread, threads);
              rank != self->comm->rank && i < self->route->peers[rank].end; i += threads)
             self->comm->family->token->hand_over(slot + place_of(self, i), result_of(self, i),
@@ -62,7 +62,7 @@ static void put_within_host(void *arg, int thread, int threads)
     }
 }
 
-static sley_status return_rows(void *arg, const struct sley_round *round)
+static sley_status return_rows(void *arg, const struct sley_rounds_step *round)
 {
     struct combine *self = arg;
     sley_moe_route *route = self->route;
@@ -96,7 +96,7 @@ static void sum_token(const struct combine *self, int64_t token)
 {
     const struct sley_moe_collection *args = self->args;
     const struct sley_moe_piece *piece = &self->piece;
-    const char *slot = sley_round_slot(self->round, self->comm->rank);
+    const char *slot = sley_rounds_slot(self->round, self->comm->rank);
     const struct sley_moe_leg *legs = sley_moe_legs_of(self->route, token);
     const char *rows[SLEY_MAX_ROWS_A_TOKEN];
     float weights[SLEY_MAX_ROWS_A_TOKEN];
@@ -125,7 +125,7 @@ static void sum_tokens(void *arg, int thread, int threads)
         sum_token(self, token);
 }
 
-static sley_status sum_rows(void *arg, const struct sley_round *round)
+static sley_status sum_rows(void *arg, const struct sley_rounds_step *round)
 {
     struct combine *self = arg;
     const struct sley_moe_piece *piece = &self->piece;

@@ -30,7 +30,7 @@ struct dispatch {
     float scale; /* of a token that takes several strips */
 
     /* What is being written or read. */
-    const struct sley_round *round;
+    const struct sley_rounds_step *round;
     struct sley_moe_piece piece;
 };
 
@@ -79,7 +79,7 @@ static void pin_tokens(void *arg, int thread, int threads)
 {
     struct dispatch *self = arg;
     const struct sley_moe_piece *piece = &self->piece;
-    char *board = sley_round_board(self->round, self->comm->rank);
+    char *board = sley_rounds_board(self->round, self->comm->rank);
     for (int64_t token = piece->first + thread; token < piece->own_end; token += threads) {
         if (!is_wanted(self, token))
             continue;
@@ -104,7 +104,7 @@ static sley_status share_token(const struct dispatch *self, int64_t token)
             continue;
         int host = hosts->host_of[legs[leg].rank];
         sley_rankset_add(&served, host);
-        st = sley_round_share(self->round, host, offset_of(self, token), self->cut.pitch);
+        st = sley_rounds_share(self->round, host, offset_of(self, token), self->cut.pitch);
     }
     return st;
 }
@@ -113,16 +113,16 @@ static sley_status pin_heading(const struct dispatch *self)
 {
     const struct sley_hosts *hosts = &self->round->rounds->hosts;
     struct heading heading = {sley_moe_route_rows(self->route), self->args->capacity};
-    memcpy(sley_round_board(self->round, self->comm->rank), &heading, sizeof heading);
+    memcpy(sley_rounds_board(self->round, self->comm->rank), &heading, sizeof heading);
     sley_status st = SLEY_OK;
     for (int host = 0; st == SLEY_OK && host < hosts->count; host++) {
         if (host != hosts->host_of[self->comm->rank])
-            st = sley_round_share(self->round, host, 0, SLEY_LINE);
+            st = sley_rounds_share(self->round, host, 0, SLEY_LINE);
     }
     return st;
 }
 
-static sley_status write_board(void *arg, const struct sley_round *round)
+static sley_status write_board(void *arg, const struct sley_rounds_step *round)
 {
     struct dispatch *self = arg;
     const struct sley_moe_piece *piece = &self->piece;
@@ -145,7 +145,7 @@ static void read_headings(const struct dispatch *self)
     struct sley_moe_verdict *verdict = self->verdict;
     for (int r = 0; r < self->comm->size; r++) {
         struct heading heading;
-        memcpy(&heading, sley_round_board(self->round, r), sizeof heading);
+        memcpy(&heading, sley_rounds_board(self->round, r), sizeof heading);
         if (heading.rows > heading.capacity && sley_moe_verdict_add(verdict, self->comm, r))
             sley_append(verdict->message, sizeof verdict->message,
                         "rank %d needs %" PRId64 " rows, but its output has room for %" PRId64, r,
@@ -185,7 +185,7 @@ static void take_rows_of(const struct dispatch *self, int rank, int thread, int 
     const sley_moe_route *route = self->route;
     const struct sley_moe_arrival *arrivals = route->arrivals.data;
     const int32_t *row_of = route->row_of.data;
-    const char *board = needs_board(self, rank) ? sley_round_board(self->round, rank) : NULL;
+    const char *board = needs_board(self, rank) ? sley_rounds_board(self->round, rank) : NULL;
     bool scales_back = self->args->quantize && self->args->rows.dtype != SLEY_I8;
     int64_t scaled = -1; /* the latest arrival that was */
     for (int64_t i = sley_moe_first_share(route, rank, thread, threads); i < route->peers[rank].end;
@@ -220,7 +220,7 @@ static void claim_board(const struct dispatch *self)
         return;
     const struct sley_moe_arrival *arrivals = self->route->arrivals.data;
     const struct sley_moe_peer *peer = &self->route->peers[1 - self->comm->rank];
-    const char *board = sley_round_board(self->round, 1 - self->comm->rank);
+    const char *board = sley_rounds_board(self->round, 1 - self->comm->rank);
     for (int64_t i = peer->begin; i < peer->end; i++) {
         if (i == peer->begin || arrivals[i].token != arrivals[i - 1].token)
             sley_claim_lines(board + offset_of(self, arrivals[i].token),
@@ -228,7 +228,7 @@ static void claim_board(const struct dispatch *self)
     }
 }
 
-static sley_status read_boards(void *arg, const struct sley_round *round)
+static sley_status read_boards(void *arg, const struct sley_rounds_step *round)
 {
     struct dispatch *self = arg;
     self->round = round;

@@ -118,7 +118,7 @@ static int64_t bytes_in(int64_t cells)
     return cells * (int64_t)sizeof(struct sley_moe_arrival);
 }
 
-static sley_status send_lists(void *arg, const struct sley_round *round)
+static sley_status send_lists(void *arg, const struct sley_rounds_step *round)
 {
     const struct routing *self = arg;
     const struct sley_moe_arrival *lists = self->route->lists.data;
@@ -128,15 +128,16 @@ static sley_status send_lists(void *arg, const struct sley_round *round)
         const struct sley_moe_peer *peer = &self->route->peers[r];
         int64_t cells = sley_min(HEADING_CELLS + peer->listed - sent, self->piece);
         if (cells > 0)
-            st = sley_round_put(round, r, bytes_in(self->comm->rank * self->piece),
-                                lists + peer->list + sent, bytes_in(cells));
+            st = sley_rounds_put(round, r, bytes_in(self->comm->rank * self->piece),
+                                 lists + peer->list + sent, bytes_in(cells));
     }
     return st;
 }
 
-static const char *piece_from(const struct routing *self, const struct sley_round *round, int rank)
+static const char *piece_from(const struct routing *self, const struct sley_rounds_step *round,
+                              int rank)
 {
-    return sley_round_slot(round, self->comm->rank) + bytes_in(rank * self->piece);
+    return sley_rounds_slot(round, self->comm->rank) + bytes_in(rank * self->piece);
 }
 
 static void blame(const struct routing *self, int rank, const struct heading *heading)
@@ -155,7 +156,7 @@ static void blame(const struct routing *self, int rank, const struct heading *he
                     experts - 1);
 }
 
-static sley_status read_headings(struct routing *self, const struct sley_round *round)
+static sley_status read_headings(struct routing *self, const struct sley_rounds_step *round)
 {
     sley_moe_route *route = self->route;
     int64_t longest = 0;
@@ -182,7 +183,7 @@ static sley_status read_headings(struct routing *self, const struct sley_round *
     return sley_moe_store_reserve(&route->arrivals, self->rows, sizeof(struct sley_moe_arrival));
 }
 
-static sley_status read_lists(void *arg, const struct sley_round *round)
+static sley_status read_lists(void *arg, const struct sley_rounds_step *round)
 {
     struct routing *self = arg;
     sley_status st = round->index == 0 ? read_headings(self, round) : SLEY_OK;
