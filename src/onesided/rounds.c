@@ -86,6 +86,15 @@ static struct board board_here(const struct sley_rounds *rounds, int rank)
     return board_of(rounds, rank, rounds->hosts.host_of[rounds->region.comm->rank]);
 }
 
+/* Until it has raised its first flag, a rank of this host may not have reserved its copy. So a rank
+ * spends the memory for the little that it touches there before then. */
+static sley_status reserve_early(const struct sley_region *region, int rank, int64_t offset,
+                                 int64_t bytes)
+{
+    return sley_segment_reserve(region->comm->segment,
+                                region->offset + rank * region->stride + offset, bytes);
+}
+
 static void rounds_destroy(struct sley_part *part)
 {
     sley_region_unmap(&((struct sley_rounds *)part)->region);
@@ -101,6 +110,10 @@ static sley_status rounds_create(struct sley_part **part, sley_comm *comm)
     sley_status st = sley_region_map(&rounds->region, comm, sley_mail_end(comm), stride_of(comm));
     if (st == SLEY_OK)
         st = sley_region_reserve(&rounds->region);
+    for (int rank = 0; st == SLEY_OK && rank < comm->size; rank++) {
+        if (sley_region_is_direct(&rounds->region, rank))
+            st = reserve_early(&rounds->region, rank, 0, flags_bytes(comm));
+    }
     if (st != SLEY_OK) {
         rounds_destroy(&rounds->part);
         return st;
@@ -127,8 +140,11 @@ sley_status sley_rounds_put(const struct sley_rounds_step *round, int rank, int6
 {
     const struct sley_region *region = &round->rounds->region;
     offset += round->slot;
-    if (sley_region_is_direct(region, rank))
-        return sley_region_put(region, rank, offset, src, bytes);
+    if (sley_region_is_direct(region, rank)) {
+        bool early = round->rounds->done == 0 && round->index < 2;
+        sley_status st = early ? reserve_early(region, rank, offset, bytes) : SLEY_OK;
+        return st == SLEY_OK ? sley_region_put(region, rank, offset, src, bytes) : st;
+    }
     struct sley_held_put *held = &round->rounds->held[rank];
     struct sley_held_put before = *held;
     if (before.bytes > 0 && before.offset + before.bytes == offset &&

@@ -1,8 +1,13 @@
 /* Ranks that disagree, die or stop, and the survivors going on. */
+#include "support/hosts.h"
 #include "trip.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
+#include <unistd.h>
 
 static void other_table(sley_comm *comm, void *arg)
 {
@@ -62,6 +67,44 @@ static void ranks_that_disagree_are_reported(void **state)
     run_threads(3, NULL, other_width, NULL);
     run_threads(3, NULL, other_route, NULL);
     run_threads(3, NULL, one_refuses, NULL);
+}
+
+static bool memory_has_run_out;
+
+/* This takes the place of the C library's, with which Sley reserves shared memory. */
+__attribute__((visibility("default"))) int fallocate(int fd, int mode, off_t offset, off_t len)
+{
+    if (!memory_has_run_out || mode != 0)
+        return (int)syscall(SYS_fallocate, fd, mode, offset, len);
+    errno = ENOMEM;
+    return -1;
+}
+
+/* Rank 0 has its staging, and would write into that of rank 1, which has none. */
+static void run_out_of_memory(sley_comm *comm, void *arg)
+{
+    (void)arg;
+    const char *needed = "bytes of shared memory needed";
+    struct batch batch = batch_plain(comm, 4, 2, 8);
+    struct trip *trip = sley_comm_rank(comm) == 0 ? trip_create(comm, &batch) : NULL;
+    sley_moe_desc desc = {sizeof desc, .experts = 8};
+    CHECK_OK(sley_barrier_among(comm, (int[]){0, 1}, 2, SLEY_TIMEOUT_DEFAULT, NULL));
+    memory_has_run_out = true;
+    if (!trip)
+        CHECK_FAILS(sley_moe_create(&(sley_moe *){NULL}, comm, &desc), SLEY_ENOMEM, needed);
+    CHECK_OK(sley_barrier_among(comm, (int[]){0, 1}, 2, SLEY_TIMEOUT_DEFAULT, NULL));
+    if (trip) {
+        CHECK_FAILS(sley_moe_dispatch(trip->route, &trip->dispatch, NULL), SLEY_ENOMEM, needed);
+        trip_destroy(trip);
+    }
+}
+
+static void a_shortage_of_shared_memory_is_an_error(void **state)
+{
+    (void)state;
+    if (host_of(0) != host_of(1))
+        skip();
+    run_processes(2, NULL, run_out_of_memory, NULL);
 }
 
 static int fate;
@@ -161,6 +204,7 @@ static void survivors_follow_an_elastic_info_table(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_shortage_of_shared_memory_is_an_error),
         cmocka_unit_test(a_killed_rank_is_named),
         cmocka_unit_test(a_stopped_rank_is_named),
         cmocka_unit_test(survivors_follow_an_elastic_info_table),
