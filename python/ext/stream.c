@@ -61,8 +61,7 @@ FUNCTION(stream_call)
     PyObject *callable = take_object(call);
     if (callable && !PyCallable_Check(callable))
         call_refuse(call, "the callback is not callable");
-    if (!call->failed)
-        call_keep(call, Py_NewRef(callable));
+    call_keep(call, Py_XNewRef(callable));
     call->queues = true;
     return RUN(call, sley_stream_call(stream, run_callable, callable));
 }
