@@ -1,4 +1,5 @@
 #include "base/options.h"
+#include "comm/meeting.h"
 #include "onesided/exchange.h"
 
 #include <sley/collective.h>

@@ -6,21 +6,6 @@
 #include "comm/watch/lag.h"
 #include "comm/watch/slow.h"
 
-#include <string.h>
-
-/* A mark is the list's hash in its upper 40 bits, then a counter of the rank's calls, which keeps
- * one call's mark from passing for the next one's, and the phase in its lowest two. */
-enum phase {
-    IDLE,
-    WAITING,
-    RELEASING, /* the leader's, from when all have arrived until it has released them */
-    REFUSED    /* from a call with bad arguments until the next */
-};
-
-#define PHASE_MASK UINT64_C(3)
-#define COUNTER_MASK UINT64_C(0xfffffc)
-#define HASH_MASK (~(COUNTER_MASK | PHASE_MASK))
-
 #define DEADLOCK_NS INT64_C(2000000000)
 
 /* A rank that has refused a call gets this long to make it again. */
@@ -50,104 +35,21 @@ static struct sley_seat *seat_of(const struct meeting *meeting, int rank)
     return &sley_comm_member(meeting->comm, rank)->seat;
 }
 
-void sley_seat_read(struct sley_seat_copy *copy, const struct sley_seat *seat)
-{
-    copy->mark = atomic_load(&seat->mark);
-    copy->since_ns = atomic_load(&seat->since_ns);
-    sley_words_load(&copy->list, seat->list, sizeof copy->list);
-    copy->mark = atomic_load(&seat->mark) == copy->mark ? copy->mark : 0;
-    copy->verdict_ns = atomic_load(&seat->verdict_ns);
-    sley_words_load(&copy->verdict, seat->verdict, sizeof copy->verdict);
-    copy->verdict_ns = atomic_load(&seat->verdict_ns) == copy->verdict_ns ? copy->verdict_ns : 0;
-}
-
-static void publish_verdict(const sley_comm *comm, int author, const struct sley_verdict *verdict,
-                            int64_t when_ns)
-{
-    struct sley_seat *seat = &sley_comm_member(comm, author)->seat;
-    atomic_store(&seat->verdict_ns, 0);
-    sley_words_store(seat->verdict, verdict, sizeof *verdict);
-    atomic_store(&seat->verdict_ns, when_ns);
-    atomic_fetch_add(&comm->control->verdicts, 1);
-    for (int r = 0; (r = sley_rankset_next(&verdict->list, r)) >= 0 && r < comm->size; r++)
-        sley_bell_ring(&sley_comm_member(comm, r)->bell);
-}
-
-void sley_seat_mirror(const sley_comm *comm, int rank, const struct sley_seat_copy *copy)
-{
-    struct sley_seat *seat = &sley_comm_member(comm, rank)->seat;
-    if (copy->verdict_ns != 0)
-        publish_verdict(comm, rank, &copy->verdict, copy->verdict_ns);
-    uint64_t shown = atomic_load(&seat->mark);
-    bool same_call = ((shown ^ copy->mark) & ~PHASE_MASK) == 0;
-    /* News that was under way when a leader here released the rank must not seat it again. */
-    if (copy->mark == 0 ||
-        (same_call && ((shown & PHASE_MASK) == IDLE || (copy->mark & PHASE_MASK) == WAITING)))
-        return;
-    if (!same_call) {
-        atomic_store(&seat->mark, shown & ~PHASE_MASK);
-        sley_words_store(seat->list, &copy->list, sizeof copy->list);
-        atomic_store(&seat->since_ns, copy->since_ns);
-    }
-    atomic_store(&seat->mark, copy->mark);
-    sley_ring_local_bells(comm);
-}
-
-struct release {
-    uint64_t mark;
-    int64_t lag_ns;
-};
-
-void sley_meeting_hear_release(sley_comm *comm, int from, const void *data, size_t bytes)
-{
-    (void)from;
-    struct sley_member *self = sley_comm_member(comm, comm->rank);
-    struct release release;
-    if (!sley_notice_read(&release, sizeof release, data, bytes))
-        return;
-    sley_lag_charge(sley_lag_of(comm, comm->rank, true), release.lag_ns);
-    if (atomic_compare_exchange_strong(&self->seat.mark, &release.mark, release.mark & ~PHASE_MASK))
-        sley_bell_ring(&self->bell);
-}
-
-static bool same_list(const struct sley_rankset *a, const struct sley_rankset *b)
-{
-    return memcmp(a, b, sizeof *a) == 0;
-}
-
 /* Whether `rank` is in `phase` of a meeting with the hash that `mark` has. */
-static bool is_at(const struct meeting *meeting, int rank, uint64_t mark, enum phase phase)
+static bool is_at(const struct meeting *meeting, int rank, uint64_t mark,
+                  enum sley_seat_phase phase)
 {
     uint64_t theirs = atomic_load(&seat_of(meeting, rank)->mark);
-    return (theirs & ~COUNTER_MASK) == ((mark & HASH_MASK) | phase);
+    return (theirs & ~SLEY_MARK_COUNTER) == ((mark & SLEY_MARK_HASH) | phase);
 }
 
 /* The first member, from rank `from` up, that is not waiting here; -1 if all are. */
 static int first_absent(const struct meeting *meeting, int from)
 {
     int rank = sley_rankset_next(meeting->list, from);
-    while (rank >= 0 && is_at(meeting, rank, meeting->mark, WAITING))
+    while (rank >= 0 && is_at(meeting, rank, meeting->mark, SLEY_SEAT_WAITING))
         rank = sley_rankset_next(meeting->list, rank + 1);
     return rank;
-}
-
-/* Find a verdict on a meeting of `list` that was reached after `since_ns`. Returns its author, or
- * -1. */
-static int find_verdict(const struct meeting *meeting, struct sley_verdict *verdict,
-                        const struct sley_rankset *list, int64_t since_ns)
-{
-    for (int r = 0; (r = sley_rankset_next(list, r)) >= 0; r++) {
-        struct sley_seat *seat = seat_of(meeting, r);
-        int64_t when = atomic_load(&seat->verdict_ns);
-        if (when <= since_ns)
-            continue;
-        sley_words_load(verdict, seat->verdict, sizeof *verdict);
-        if (atomic_load(&seat->verdict_ns) == when &&
-            (same_list(&verdict->list, list) ||
-             (verdict->status == SLEY_EMISMATCH && same_list(&verdict->evidence, list))))
-            return r;
-    }
-    return -1;
 }
 
 static int64_t first_arrival_ns(const struct meeting *meeting)
@@ -164,7 +66,8 @@ static bool any_overtaken(const struct meeting *meeting)
     if (atomic_load(&meeting->comm->control->verdicts) == 0)
         return false;
     struct sley_verdict verdict;
-    return find_verdict(meeting, &verdict, meeting->list, first_arrival_ns(meeting)) >= 0;
+    return sley_verdict_find(meeting->comm, &verdict, meeting->list, first_arrival_ns(meeting)) >=
+           0;
 }
 
 static bool all_arrived(void *arg)
@@ -184,82 +87,24 @@ static bool released(void *arg)
     return atomic_load(&seat_of(meeting, meeting->comm->rank)->mark) != meeting->mark;
 }
 
-static void release_member(const struct meeting *meeting, int rank, int64_t first_ns)
-{
-    sley_comm *comm = meeting->comm;
-    struct sley_seat *seat = seat_of(meeting, rank);
-    struct release release = {atomic_load(&seat->mark), atomic_load(&seat->since_ns) - first_ns};
-    bool remote = meeting->spans && sley_comm_is_remote(comm, rank);
-    if ((release.mark & ~COUNTER_MASK) != (meeting->mark & ~COUNTER_MASK))
-        return;
-    if (!remote)
-        sley_lag_charge(sley_lag_of(comm, rank, true), release.lag_ns);
-    if (atomic_compare_exchange_strong(&seat->mark, &release.mark, release.mark & ~PHASE_MASK) &&
-        remote)
-        sley_notice_send(comm, rank, SLEY_NOTICE_RELEASE, &release, sizeof release);
-    sley_bell_ring(&sley_comm_member(comm, rank)->bell);
-}
-
 static void release_all(const struct meeting *meeting)
 {
     struct sley_seat *own = seat_of(meeting, meeting->leader);
     int64_t first_ns = first_arrival_ns(meeting);
-    atomic_store(&own->mark, (meeting->mark & ~PHASE_MASK) | RELEASING);
+    atomic_store(&own->mark, (meeting->mark & ~SLEY_MARK_PHASE) | SLEY_SEAT_RELEASING);
     for (int r = meeting->leader; (r = sley_rankset_next(meeting->list, r + 1)) >= 0;)
-        release_member(meeting, r, first_ns);
-    atomic_store(&own->mark, meeting->mark & ~PHASE_MASK);
+        sley_seat_release(meeting->comm, r, meeting->mark, first_ns);
+    atomic_store(&own->mark, meeting->mark & ~SLEY_MARK_PHASE);
     sley_lag_charge(sley_lag_of(meeting->comm, meeting->leader, true),
                     meeting->since_ns - first_ns);
-}
-
-static sley_status raise_verdict(const struct meeting *meeting, const struct sley_verdict *verdict,
-                                 int author)
-{
-    struct sley_control *control = meeting->comm->control;
-    struct sley_error error = {.status = (sley_status)verdict->status};
-    char *text = error.message;
-    const size_t size = sizeof error.message;
-    if (error.status == SLEY_ETIMEDOUT) {
-        error.ranks = verdict->evidence;
-        sley_append(text, size,
-                    "a barrier timed out after %g s: ", (double)verdict->timeout_us / 1e6);
-        sley_append_ranks(text, size, &error.ranks);
-        sley_append(text, size, " did not arrive; the first is ");
-        sley_append_member(text, size, control, sley_rankset_next(&error.ranks, 0));
-        sley_append(text, size, ". The barrier was among ");
-    } else if (error.status == SLEY_EINVAL) {
-        error.status = SLEY_EPEER;
-        sley_rankset_add(&error.ranks, (int)verdict->other);
-        sley_append_member(text, size, control, (int)verdict->other);
-        sley_append(text, size, " refused its own arguments to a barrier among ");
-    } else if (error.status == SLEY_EPEER) {
-        sley_fail_gone(control, (int)verdict->other);
-        error = *sley_error_last();
-        sley_append(text, size, " before a barrier among ");
-    } else {
-        sley_rankset_add(&error.ranks, author);
-        sley_rankset_add(&error.ranks, (int)verdict->other);
-        sley_append(text, size, "the ranks' calls differ: rank %d ", (int)verdict->other);
-        if (verdict->operation != 0) {
-            sley_append(text, size, "waits for all ranks in ");
-            sley_flight_describe(text, size, &control->members[verdict->other].flight,
-                                 verdict->operation);
-        } else {
-            sley_append(text, size, "is at a barrier among ");
-            sley_append_ranks(text, size, &verdict->evidence);
-        }
-        sley_append(text, size, ", but rank %d is at a barrier among ", author);
-    }
-    sley_append_ranks(text, size, &verdict->list);
-    return sley_error_raise(&error);
 }
 
 /* Fail with another member's verdict, if there is one. */
 static sley_status follow_verdict(const struct meeting *meeting)
 {
     struct sley_verdict verdict;
-    int author = find_verdict(meeting, &verdict, meeting->list, meeting->since_ns);
-    return author < 0 ? SLEY_OK : raise_verdict(meeting, &verdict, author);
+    int author = sley_verdict_find(meeting->comm, &verdict, meeting->list, meeting->since_ns);
+    return author < 0 ? SLEY_OK : sley_verdict_raise(meeting->comm, &verdict, author);
 }
 
 /* Fail with this rank's own verdict, unless a member has one already: the evidence may then be
@@ -274,8 +119,8 @@ static sley_status pass_verdict(const struct meeting *meeting, struct sley_verdi
         return st;
     sley_comm *comm = meeting->comm;
     verdict->list = *meeting->list;
-    publish_verdict(comm, comm->rank, verdict, now);
-    return raise_verdict(meeting, verdict, comm->rank);
+    sley_verdict_publish(comm, comm->rank, verdict, now);
+    return sley_verdict_raise(meeting->comm, verdict, comm->rank);
 }
 
 /* Whether `rank` waits for this one in a meeting with another list, which goes to `list`. It may
@@ -284,13 +129,14 @@ static bool clashes(const struct meeting *meeting, int rank, struct sley_rankset
 {
     struct sley_seat *seat = seat_of(meeting, rank);
     uint64_t mark = atomic_load(&seat->mark);
-    if ((mark & PHASE_MASK) != WAITING || ((mark ^ meeting->mark) & HASH_MASK) == 0)
+    if ((mark & SLEY_MARK_PHASE) != SLEY_SEAT_WAITING ||
+        ((mark ^ meeting->mark) & SLEY_MARK_HASH) == 0)
         return false;
     sley_words_load(list, seat->list, sizeof *list);
     struct sley_verdict verdict;
     return sley_rankset_has(list, meeting->comm->rank) &&
-           !is_at(meeting, sley_rankset_next(list, 0), mark, RELEASING) &&
-           find_verdict(meeting, &verdict, list, atomic_load(&seat->since_ns)) < 0 &&
+           !is_at(meeting, sley_rankset_next(list, 0), mark, SLEY_SEAT_RELEASING) &&
+           sley_verdict_find(meeting->comm, &verdict, list, atomic_load(&seat->since_ns)) < 0 &&
            atomic_load(&seat->mark) == mark;
 }
 
@@ -305,7 +151,7 @@ static sley_status check_deadlock(struct meeting *meeting, int rank)
     if (number <= atomic_load(&sley_comm_member(comm, comm->rank)->flight.entered) ||
         number <= atomic_load(&theirs->finished) ||
         sley_now_ns() - meeting->since_ns < DEADLOCK_NS || atomic_load(&comm->control->failed_by) ||
-        is_at(meeting, meeting->leader, meeting->mark, RELEASING) || released(meeting))
+        is_at(meeting, meeting->leader, meeting->mark, SLEY_SEAT_RELEASING) || released(meeting))
         return SLEY_OK;
     struct sley_verdict verdict = {.status = SLEY_EMISMATCH, .other = rank, .operation = number};
     pass_verdict(meeting, &verdict);
@@ -333,7 +179,7 @@ static bool has_held(struct meeting *meeting, int rank, sley_status charge)
 static bool has_refused(const struct meeting *meeting, int rank)
 {
     struct sley_seat *seat = seat_of(meeting, rank);
-    if ((atomic_load(&seat->mark) & PHASE_MASK) != REFUSED)
+    if ((atomic_load(&seat->mark) & SLEY_MARK_PHASE) != SLEY_SEAT_REFUSED)
         return false;
     int64_t when = atomic_load(&seat->since_ns);
     return when > seat_of(meeting, meeting->comm->rank)->refusals_from_ns &&
@@ -352,7 +198,8 @@ static sley_status examine(struct meeting *meeting, int rank)
     if (meeting->comm->news ? !has_held(meeting, rank, verdict.status) : verdict.status == SLEY_OK)
         return check_deadlock(meeting, rank);
     /* A member that was released before this one is free to have left, or moved on. */
-    if (rank != meeting->leader && is_at(meeting, meeting->leader, meeting->mark, RELEASING))
+    if (rank != meeting->leader &&
+        is_at(meeting, meeting->leader, meeting->mark, SLEY_SEAT_RELEASING))
         return SLEY_OK;
     return released(meeting) ? SLEY_OK : pass_verdict(meeting, &verdict);
 }
@@ -389,16 +236,16 @@ static sley_status look_around(void *arg)
 static bool has_arrived(const struct meeting *meeting, int rank)
 {
     struct sley_verdict verdict;
-    return is_at(meeting, rank, meeting->mark, WAITING) &&
-           find_verdict(meeting, &verdict, meeting->list,
-                        atomic_load(&seat_of(meeting, rank)->since_ns)) < 0;
+    return is_at(meeting, rank, meeting->mark, SLEY_SEAT_WAITING) &&
+           sley_verdict_find(meeting->comm, &verdict, meeting->list,
+                             atomic_load(&seat_of(meeting, rank)->since_ns)) < 0;
 }
 
 /* The members that hold the meeting up: if all have come, the leader. */
 static struct sley_rankset find_absent(const struct meeting *meeting)
 {
     struct sley_rankset absent = {0};
-    bool releasing = is_at(meeting, meeting->leader, meeting->mark, RELEASING);
+    bool releasing = is_at(meeting, meeting->leader, meeting->mark, SLEY_SEAT_RELEASING);
     for (int r = 0; !releasing && (r = sley_rankset_next(meeting->list, r)) >= 0; r++) {
         if (!has_arrived(meeting, r))
             sley_rankset_add(&absent, r);
@@ -432,14 +279,14 @@ static void note_slow(void *arg, int64_t since_ns)
 
 static uint64_t next_counter(struct sley_seat *seat)
 {
-    return (atomic_load(&seat->mark) + PHASE_MASK + 1) & COUNTER_MASK;
+    return (atomic_load(&seat->mark) + SLEY_MARK_PHASE + 1) & SLEY_MARK_COUNTER;
 }
 
 void sley_meeting_refuse(sley_comm *comm)
 {
     struct sley_seat *seat = &sley_comm_member(comm, comm->rank)->seat;
     atomic_store(&seat->since_ns, sley_now_ns());
-    atomic_store(&seat->mark, next_counter(seat) | REFUSED);
+    atomic_store(&seat->mark, next_counter(seat) | SLEY_SEAT_REFUSED);
     /* The others may be refusing the same call, and this rank's next try must not trip on that. */
     seat->refusals_from_ns = INT64_MAX;
 }
@@ -447,7 +294,8 @@ void sley_meeting_refuse(sley_comm *comm)
 static void take_seat(struct meeting *meeting)
 {
     struct sley_seat *seat = seat_of(meeting, meeting->comm->rank);
-    meeting->mark = (sley_rankset_hash(meeting->list) & HASH_MASK) | next_counter(seat) | WAITING;
+    meeting->mark = (sley_rankset_hash(meeting->list) & SLEY_MARK_HASH) | next_counter(seat) |
+                    SLEY_SEAT_WAITING;
     meeting->verdicts_seen = atomic_load(&meeting->comm->control->verdicts);
     meeting->since_ns = sley_now_ns();
     sley_words_store(seat->list, meeting->list, sizeof *meeting->list);
@@ -499,7 +347,7 @@ static sley_status meet(sley_comm *comm, const struct sley_rankset *list, int64_
     if (st == SLEY_ETIMEDOUT)
         st = time_out(&meeting, timeout_us);
     bool withdrawn = atomic_compare_exchange_strong(&seat_of(&meeting, comm->rank)->mark,
-                                                    &meeting.mark, meeting.mark & ~PHASE_MASK);
+                                                    &meeting.mark, meeting.mark & ~SLEY_MARK_PHASE);
     /* A next try must come after every verdict on this one, on all hosts. */
     if (withdrawn && meeting.spans)
         sley_news_exchange(comm, SLEY_ANSWER_US);

@@ -14,7 +14,7 @@ static sley_notice_fn *const handlers[SLEY_NOTICE_COUNT] = {
     [SLEY_NOTICE_LEDGER] = sley_ledger_hear,
     [SLEY_NOTICE_LAST_LEDGER] = sley_ledger_hear,
     [SLEY_NOTICE_BALLOT] = sley_ballot_hear,
-    [SLEY_NOTICE_RELEASE] = sley_meeting_hear_release,
+    [SLEY_NOTICE_RELEASE] = sley_seat_hear_release,
     [SLEY_NOTICE_WAITING] = sley_lag_hear,
 };
 

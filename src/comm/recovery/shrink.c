@@ -1,5 +1,6 @@
 /* Shrinking, by agreement or to the ranks that the caller names. */
 #include "base/options.h"
+#include "comm/meeting.h"
 #include "comm/phase.h"
 #include "comm/recovery/round.h"
 
