@@ -46,13 +46,13 @@ const char *sley_flight_folder(void)
 }
 
 /* Null comes with the last error. */
-static char *report(const struct sley_control *control, int size)
+static char *report(const struct sley_control *control, int size, int64_t now)
 {
     char *text = NULL;
     size_t bytes = 0;
     FILE *out = open_memstream(&text, &bytes);
     if (out)
-        sley_report_write(out, control, size);
+        sley_report_write(out, control, size, now);
     if (out && fclose(out) == 0)
         return text;
     free(text);
@@ -115,7 +115,7 @@ void sley_dump_failure(struct sley_control *control, int rank)
         atomic_exchange(&control->vigil.dumped, true))
         return;
     struct sley_error callers = *sley_error_last();
-    char *text = report(control, (int)control->size);
+    char *text = report(control, (int)control->size, sley_now_ns());
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/" PREFIX "%016" PRIx64 "-%d.json", folder, control->job.name,
              control->hosts.host_of[rank]);
@@ -140,7 +140,7 @@ sley_status sley_comm_dump(const sley_comm *comm, const char *path)
     /* The lock keeps the control block mapped. */
     sley_handles_lock();
     st = sley_comm_check_handle(comm);
-    char *text = st == SLEY_OK ? report(comm->control, comm->size) : NULL;
+    char *text = st == SLEY_OK ? report(comm->control, comm->size, sley_now_ns()) : NULL;
     sley_handles_unlock();
     return st == SLEY_OK ? save(text, path) : st;
 }
@@ -159,6 +159,24 @@ static sley_status check_block(const struct sley_control *head, off_t file_bytes
     return SLEY_OK;
 }
 
+/* How far a time namespace puts ahead the clock of the process whose /proc/PID/fd has `link`. */
+static int64_t clock_offset_ns(const char *link)
+{
+    static const char name[] = "monotonic";
+    const char *slash = strrchr(link, '/');
+    char text[PATH_MAX];
+    snprintf(text, sizeof text, "%.*s../timens_offsets", slash ? (int)(slash + 1 - link) : 0, link);
+    FILE *file = fopen(text, "re");
+    bool known = file && fgets(text, sizeof text, file) && strncmp(text, name, strlen(name)) == 0;
+    if (file)
+        fclose(file);
+    if (!known)
+        return 0;
+    char *rest = NULL;
+    int64_t seconds = strtoll(text + strlen(name), &rest, 10);
+    return seconds * 1000000000 + strtoll(rest, NULL, 10);
+}
+
 static sley_status read_segment(char **json, int fd, const char *path)
 {
     struct stat file;
@@ -172,7 +190,9 @@ static sley_status read_segment(char **json, int fd, const char *path)
     if (control == MAP_FAILED)
         return sley_fail_errno(errno, "cannot map %s", path);
     sley_status st = check_block(control, file.st_size, path);
-    char *text = st == SLEY_OK ? report(control, (int)control->size) : NULL;
+    int64_t lead_ns = clock_offset_ns(path) - clock_offset_ns("/proc/self/fd/");
+    char *text =
+        st == SLEY_OK ? report(control, (int)control->size, sley_now_ns() + lead_ns) : NULL;
     munmap(control, bytes);
     if (text)
         *json = text;

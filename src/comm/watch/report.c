@@ -153,9 +153,8 @@ static void write_failure(FILE *out, const struct sley_control *control, int siz
     fputc('}', out);
 }
 
-void sley_report_write(FILE *out, const struct sley_control *control, int size)
+void sley_report_write(FILE *out, const struct sley_control *control, int size, int64_t now)
 {
-    int64_t now = sley_now_ns();
     bool started = atomic_load(&control->started);
     fprintf(out,
             "{\"format\":\"sley-flight\",\"version\":%d,\"sley\":\"%s\",\"time\":%jd,\"name\":",

@@ -6,7 +6,8 @@
 
 #include <stdio.h>
 
-/* It only reads the block, which may be another process's, and may be changing. */
-void sley_report_write(FILE *out, const struct sley_control *control, int size);
+/* It only reads the block, which may be another process's, and may be changing. `now` is by the
+ * clock of the block's ranks. */
+void sley_report_write(FILE *out, const struct sley_control *control, int size, int64_t now);
 
 #endif
