@@ -186,6 +186,17 @@ static bool has_refused(const struct meeting *meeting, int rank)
            sley_now_ns() - sley_max(when, meeting->since_ns) > SECOND_TRY_NS;
 }
 
+/* `rank` may have left only because it found that another member had died. */
+static int first_cause(const struct meeting *meeting, int rank)
+{
+    for (int r = 0; (r = sley_rankset_next(meeting->list, r)) >= 0; r++) {
+        struct sley_member *member = sley_comm_member(meeting->comm, r);
+        if (sley_member_probe(member) == SLEY_MEMBER_DEAD && !atomic_load(&member->excused))
+            return r;
+    }
+    return rank;
+}
+
 static sley_status examine(struct meeting *meeting, int rank)
 {
     struct sley_verdict verdict = {.other = rank};
@@ -201,6 +212,8 @@ static sley_status examine(struct meeting *meeting, int rank)
     if (rank != meeting->leader &&
         is_at(meeting, meeting->leader, meeting->mark, SLEY_SEAT_RELEASING))
         return SLEY_OK;
+    if (verdict.status == SLEY_EPEER)
+        verdict.other = first_cause(meeting, rank);
     return released(meeting) ? SLEY_OK : pass_verdict(meeting, &verdict);
 }
 

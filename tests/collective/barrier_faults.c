@@ -30,6 +30,9 @@ static void lose_half(sley_comm *comm, void *arg)
     CHECK_FAILS(sley_barrier(comm, timeout_us, NULL), expected, text);
     for (int i = 0; i < 200; i++)
         CHECK_OK(sley_barrier_among(comm, survivors, 4, LONG_US, NULL));
+    /* The other survivors leave meanwhile, and are not the cause. */
+    if (fate == SIGKILL && rank == 6)
+        sleep_seconds(0.2);
     CHECK_FAILS(sley_barrier_among(comm, everyone, 8, timeout_us, NULL), expected, text);
 }
 
