@@ -9,8 +9,8 @@ extern const struct command run_command, gmm_command, bench_command, info_comman
 extern const struct command tune_command, top_command, explain_command;
 
 static const struct command *const commands[] = {
-    &run_command,  &top_command,  &explain_command, &gmm_command,     &bench_command, &tune_command,
-    &info_command, &demo_command, &top_command,     &explain_command, NULL,
+    &run_command,  &gmm_command, &bench_command,   &tune_command, &info_command,
+    &demo_command, &top_command, &explain_command, NULL,
 };
 
 int main(int argc, char **argv)
