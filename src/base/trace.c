@@ -3,6 +3,7 @@
 #include "base/trace.h"
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/log.h"
 #include "base/settings.h"
 
@@ -87,6 +88,9 @@ static sley_status take_turn(void)
 
 static bool write_at(const char *data, size_t bytes, off_t offset)
 {
+    errno = EFBIG;
+    if (offset + bytes > sley_file_limit())
+        return false;
     while (bytes > 0) {
         ssize_t count = pwrite(trace.fd, data, bytes, offset);
         if (count < 0 && errno != EINTR)

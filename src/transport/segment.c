@@ -1,6 +1,7 @@
 #include "transport/segment.h"
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/memory.h"
 
 #include <errno.h>
@@ -9,7 +10,6 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
@@ -123,16 +123,15 @@ int sley_segment_fd(const struct sley_segment *segment)
     return segment->fd;
 }
 
-/* Growing a file past the process's limit would raise SIGXFSZ. */
 static sley_status check_file_limit(int64_t end)
 {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || (rlim_t)end <= limit.rlim_cur)
+    uint64_t limit = sley_file_limit();
+    if ((uint64_t)end <= limit)
         return SLEY_OK;
     return sley_fail(SLEY_ENOMEM,
                      "out of memory: %" PRId64 " bytes of shared memory needed, but the file "
                      "size limit (ulimit -f) is %ju bytes",
-                     end, (uintmax_t)limit.rlim_cur);
+                     end, (uintmax_t)limit);
 }
 
 /* Null comes with the last error. */

@@ -6,6 +6,7 @@ import gzip
 import json
 import os
 import re
+import resource
 import subprocess
 import time
 import uuid
@@ -227,3 +228,14 @@ def test_a_trace_has_tiles_beside_transfers_and_replaces_no_other_file():
     result = sley("demo", env={"SLEY_TRACE": "notes"})
     assert result.returncode == 1 and "is not a trace" in result.stderr
     assert Path("notes").read_text() == "mine"
+
+
+def test_a_trace_stops_short_of_the_limit_on_file_size():
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4 << 20, 4 << 20))
+
+    result = succeed(
+        "bench allreduce -e 8 --time 500", env={"SLEY_TRACE": "trace.json"}, preexec_fn=limit
+    )
+    assert "cannot add to the trace" in result.stderr
+    assert json.loads(Path("trace.json").read_text())["traceEvents"]

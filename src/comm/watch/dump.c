@@ -1,5 +1,6 @@
 #include "comm/watch/dump.h"
 
+#include "base/file.h"
 #include "base/log.h"
 #include "base/settings.h"
 #include "comm/phase.h"
@@ -15,7 +16,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -67,9 +67,7 @@ static sley_status save(char *text, const char *path)
         return SLEY_ENOMEM;
     char draft[PATH_MAX + 32];
     snprintf(draft, sizeof draft, "%s.%d.part", path, gettid());
-    /* Writing past the process's limit would raise SIGXFSZ. */
-    struct rlimit limit;
-    bool fits = getrlimit(RLIMIT_FSIZE, &limit) != 0 || strlen(text) <= limit.rlim_cur;
+    bool fits = strlen(text) <= sley_file_limit();
     errno = EFBIG;
     FILE *out = fits ? fopen(draft, "wxe") : NULL;
     bool good = out && fputs(text, out) >= 0;
