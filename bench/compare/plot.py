@@ -43,7 +43,10 @@ def timeline(title: str, spans: Sequence[Span], kinds: Sequence[str]) -> str:
     for index, lane in enumerate(lanes):
         _add(svg, "text", lane, x=left - 8, y=TOP + row * index + 17, text_anchor="end")
     for span in spans:
-        x, width = round(left + span.start * scale, 1), round(max(span.length * scale - 0.6, 0.6), 1)
+        x, width = (
+            round(left + span.start * scale, 1),
+            round(max(span.length * scale - 0.6, 0.6), 1),
+        )
         y = TOP + row * lanes.index(span.lane)
         _add(svg, "rect", x=x, y=y, width=width, height=row - 10, fill=colours[span.kind])
     step = 10 ** math.floor(math.log10(end / 1.5))
@@ -51,7 +54,15 @@ def timeline(title: str, spans: Sequence[Span], kinds: Sequence[str]) -> str:
         x = round(left + tick * step * scale)
         _add(svg, "text", f"{tick * step:g}", x=x, y=bottom + 10, text_anchor="middle")
     for index, kind in enumerate(kinds):
-        _add(svg, "rect", x=left + 128 * index, y=bottom + 30, width=12, height=12, fill=colours[kind])
+        _add(
+            svg,
+            "rect",
+            x=left + 128 * index,
+            y=bottom + 30,
+            width=12,
+            height=12,
+            fill=colours[kind],
+        )
         _add(svg, "text", kind, x=left + 128 * index + 18, y=bottom + 41)
     return ET.tostring(svg, encoding="unicode")
 

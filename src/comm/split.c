@@ -2,6 +2,7 @@
  * start up as any job does, while they watch the parent for members that will never come. */
 #include "comm/blame.h"
 #include "comm/lobby.h"
+#include "comm/network/news.h"
 #include "comm/phase.h"
 
 #include <inttypes.h>
@@ -73,6 +74,10 @@ static int pid_of(void *arg, int rank)
 static sley_status fail_parent(const struct split *split)
 {
     sley_comm *parent = split->call.comm;
+    /* It may be the parent's own, which another host has passed on through the child. */
+    sley_news_exchange(parent, SLEY_ANSWER_US);
+    if (atomic_load(&parent->control->failed_by) != 0)
+        return sley_control_status(parent->control);
     struct sley_error theirs = *sley_error_last();
     struct sley_error ours = {.status = theirs.status};
     for (int r = 0; r < split->size; r++) {

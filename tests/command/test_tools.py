@@ -87,7 +87,14 @@ def test_bench_checks_its_results():
 
 def test_bench_fused_times_every_operator():
     flags = "--rows 0,70 -K 2 -N 64 --dtype fp32 --time 0"
-    ops = "swiglu matmul-allreduce reduce-scatter allgather matmul-norm allreduce-norm".split()
+    ops = [
+        "swiglu",
+        "matmul-allreduce",
+        "reduce-scatter",
+        "allgather",
+        "matmul-norm",
+        "allreduce-norm",
+    ]
     results = json.loads(succeed(f"bench fused -n 3 {flags} --json").stdout)
     assert [(r["op"], r["rows"]) for r in results] == [(op, m) for op in ops for m in (0, 70)]
     assert all(min(r["fused_ms"], r["steps_ms"], r["main_ms"]) > 0 for r in results)

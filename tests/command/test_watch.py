@@ -43,7 +43,12 @@ def job(trouble, *more, hosts="", **settings):
     }
     ranks = [
         subprocess.Popen(
-            [*(another_clock() if hosts and hosts.split(",")[rank] != "0" else []), os.environ["TROUBLE"], trouble, *more],
+            [
+                *(another_clock() if hosts and hosts.split(",")[rank] != "0" else []),
+                os.environ["TROUBLE"],
+                trouble,
+                *more,
+            ],
             env={**env, "RANK": str(rank)},
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -120,7 +125,10 @@ def test_top_sees_the_waits_that_are_not_collectives(trouble, pattern, warning):
     ("trouble", "pattern"),
     [
         ("die", f"{RANK_2} died after operation 6, allreduce.*"),
-        ("mismatch", rf"{RANK_2} called allreduce\(1000 x .* 7, but rank \d called allreduce\(1024 .*"),
+        (
+            "mismatch",
+            rf"{RANK_2} called allreduce\(1000 x .* 7, but rank \d called allreduce\(1024 .*",
+        ),
     ],
 )
 def test_explain_names_the_first_cause(hosts, trouble, pattern):
@@ -151,7 +159,9 @@ def test_top_says_why_it_has_nothing_to_show():
 
 def test_format_1_keeps_opening():
     result = succeed("explain --history", str(RECORDS))
-    assert re.fullmatch(f"{RANK_2} has not entered {ALLREDUCE}; its process is stopped", verdict(result))
+    assert re.fullmatch(
+        f"{RANK_2} has not entered {ALLREDUCE}; its process is stopped", verdict(result)
+    )
     assert result.stdout.count("s before  allreduce") == 4 * 7 - 1
 
 
