@@ -40,7 +40,7 @@ sley_status sley_group_add(sley_comm *comm, sley_stream *stream, sley_comm_fn *f
         return SLEY_ENOMEM;
     }
     group.operations[group.count] =
-        (struct sley_recorded){comm, comm->serial, stream, fn, NULL, *payload, group.count};
+        (struct sley_recorded){comm, comm->serial, stream, fn, NULL, *payload, group.count, 0};
     group.count++;
     return SLEY_OK;
 }

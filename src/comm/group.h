@@ -22,6 +22,7 @@ struct sley_recorded {
     const struct sley_batch *batch;
     void *payload; /* for free() */
     size_t position;
+    size_t first_use; /* the position of the first with this call order; set at the end */
 };
 
 bool sley_group_is_open(void);

@@ -265,13 +265,24 @@ static sley_status arrive(void *arg, bool cancelled)
     return st;
 }
 
-/* Handles that share an order go by their hashes, which all ranks see alike. */
+static void find_first_uses(struct sley_recorded *operations, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        size_t after = i;
+        while (after > 0 && operations[after - 1].comm->order != operations[i].comm->order)
+            after--;
+        operations[i].first_use = after > 0 ? operations[after - 1].first_use : i;
+    }
+}
+
+/* Orders go as the caller first named them, since that is how their work lies on a device's stream.
+ * Handles that share an order go by their hashes, which all ranks see alike. */
 static int compare_operations(const void *left, const void *right)
 {
     const struct sley_recorded *pair[] = {left, right};
     uint64_t keys[2][5];
     for (int i = 0; i < 2; i++) {
-        keys[i][0] = (uintptr_t)pair[i]->comm->order;
+        keys[i][0] = pair[i]->first_use;
         keys[i][1] = goes_last(pair[i]);
         keys[i][2] = pair[i]->comm->control->job.name;
         keys[i][3] = goes_last(pair[i]) && !pair[i]->batch->at_once;
@@ -293,6 +304,7 @@ static void add_follower(struct launch *launch, struct share *leader, size_t fir
 static void divide(struct launch *launch)
 {
     struct share *leader = NULL;
+    find_first_uses(launch->operations, launch->count);
     qsort(launch->operations, launch->count, sizeof *launch->operations, compare_operations);
     for (size_t i = 0; i < launch->count; i++) {
         const struct sley_recorded *operation = &launch->operations[i];

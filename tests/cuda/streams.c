@@ -152,6 +152,25 @@ static void one_thread_drives_all(int unused, void *arg)
         sley_comm_destroy(comms[r]);
 }
 
+/* On one stream, each rank must launch them in the same order, which is that of the calls. */
+static void a_group_keeps_the_order_of_communicators(struct rank *self)
+{
+    struct rank child = *self;
+    CHECK_OK(sley_comm_duplicate(&child.comm, self->comm, NULL));
+    CHECK_OK(rank_attach(&child));
+    sley_comm *comms[] = {self->comm, child.comm};
+    for (int first = 0; first < 2; first++) {
+        int32_t *data = filled(self, LENGTH, 1 + self->rank);
+        CHECK_OK(sley_group_start());
+        CHECK_OK(
+            sley_allreduce(comms[first], data, data, LENGTH, SLEY_I32, SLEY_MAX, self->stream));
+        CHECK_OK(sum(first ? self : &child, data, self->stream));
+        CHECK_OK(sley_group_end());
+        CHECK(all_are(self, data, LENGTH, 4));
+    }
+    sley_comm_destroy(child.comm);
+}
+
 /* A child's memory must neither be freed under its parent's kernels, nor come back unclean. */
 static void children_come_and_go(struct rank *self)
 {
@@ -178,6 +197,7 @@ void test_streams(void)
     run_job((struct job){"00", .seed = 0}, graphs);
     run_job((struct job){"01", .no_kernels = true}, graphs);
     fork_ranks(1, one_thread_drives_all, &(struct job){"010", .seed = 0});
+    run_job((struct job){"01", .processes = true}, a_group_keeps_the_order_of_communicators);
     run_job((struct job){"00", .seed = 0}, children_come_and_go);
     run_job((struct job){"01", .processes = true}, children_come_and_go);
 }
