@@ -181,6 +181,8 @@ sley_status sley_device_gmm(sley_gmm_plan *plan, const sley_gmm_args *args, sley
         st = pose(run, &bytes, plan, args);
     if (st != SLEY_OK)
         return sley_gmm_refuse(comm, plan->collective, st, stream);
+    /* cuBLASLt may load a kernel, which waits for those that wait for the peers. */
+    run->launch.may_block = self->has_thread_peers;
     if (plan->collective != SLEY_GMM_LOCAL) {
         run->launch.stamp = sley_problem_stamp(&run->problem);
         run->launch.meets = self->context_shared;

@@ -108,11 +108,11 @@ static sley_status run_each(sley_comm *comm, void *const *launches, size_t count
 sley_status sley_launch_submit(struct sley_launch *launch, size_t bytes)
 {
     static const struct sley_batch launches = {run_each, .at_once = true};
-    static const struct sley_batch meetings = {.run = run_each};
+    static const struct sley_batch on_workers = {.run = run_each};
     sley_comm *comm = launch->self->comm;
+    const struct sley_batch *batch = launch->meets || launch->may_block ? &on_workers : &launches;
     if (sley_group_is_open())
-        return sley_group_add_to_batch(comm, NULL, launch->meets ? &meetings : &launches, launch,
-                                       bytes);
+        return sley_group_add_to_batch(comm, NULL, batch, launch, bytes);
     sley_order_drain(comm);
     return sley_launch_run(launch, false);
 }

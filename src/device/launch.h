@@ -20,6 +20,7 @@ struct sley_launch {
     int64_t timeout_us;
     struct sley_stamp stamp; /* of kind 0 if it is no collective */
     bool meets;              /* `run` may wait for the peers' hosts */
+    bool may_block;          /* `run` may wait for a rank that the same thread drives */
 
     /* Set for `run`. */
     struct sley_call call;

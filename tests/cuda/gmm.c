@@ -212,6 +212,54 @@ static void large_shape(struct rank *self)
         check_shape(self, &(struct shape){5, 200, 1024, 128, SLEY_BF16, SLEY_BF16, false, true});
 }
 
+/* Loading a rank's product waits for its barrier, which the same thread has yet to launch for the
+ * other rank. */
+static void one_thread_drives_two_gpus(int unused, void *job)
+{
+    enum {
+        RANKS = 2,
+        SIDE = 8
+    };
+    sley_comm *comms[RANKS];
+    struct rank ranks[RANKS];
+    sley_gmm_plan *plans[RANKS];
+    sley_tensor x[RANKS];
+    sley_tensor y[RANKS];
+    const int32_t one = 0x3f800000;
+    const int32_t sixteen = 0x41800000;
+    (void)unused;
+    CHECK_OK(sley_comm_init_all(comms, RANKS, NULL));
+    CHECK_OK(sley_group_start());
+    for (int r = 0; r < RANKS; r++) {
+        rank_open(&ranks[r], job, comms[r]);
+        x[r] = sley_matrix(filled(&ranks[r], SIDE * SIDE, one), SLEY_F32, SIDE, SIDE);
+        y[r] = sley_matrix(filled(&ranks[r], SIDE * SIDE, 0), SLEY_F32, SIDE, SIDE);
+        move_to_gpu(&x[r], &ranks[r], ranks[r].pool);
+        move_to_gpu(&y[r], &ranks[r], ranks[r].pool);
+        CHECK_OK(rank_attach(&ranks[r]));
+    }
+    CHECK_OK(sley_group_end());
+    for (int r = 0; r < RANKS; r++) {
+        sley_gmm_desc desc = {sizeof desc, 1, &x[r], .collective = SLEY_GMM_ALLREDUCE};
+        CHECK_OK(sley_gmm_plan_create(&plans[r], comms[r], &desc));
+    }
+    CHECK_OK(sley_group_start());
+    for (int r = 0; r < RANKS; r++) {
+        sley_gmm_args args = {sizeof args, &y[r], 1, &x[r], .x_count = 1};
+        CHECK_OK(sley_barrier(comms[r], 20000000, ranks[r].stream));
+        CHECK_OK(sley_gmm_run(plans[r], &args, ranks[r].stream));
+    }
+    CHECK_OK(sley_group_end());
+    for (int r = 0; r < RANKS; r++) {
+        CHECK_CUDA(cudaSetDevice(ranks[r].device));
+        CHECK(all_are(&ranks[r], y[r].data, SIDE * SIDE, sixteen));
+    }
+    for (int r = 0; r < RANKS; r++) {
+        sley_gmm_plan_destroy(plans[r]);
+        sley_comm_destroy(comms[r]);
+    }
+}
+
 static void refusals(struct rank *self)
 {
     const struct shape shape = {1, 4, 4, 4, SLEY_F32, SLEY_F32, false, false};
@@ -248,5 +296,6 @@ void test_gmm(void)
     run_job((struct job){"01", .processes = true, .pool_bytes = pool}, small_shapes);
     run_job((struct job){"00", .no_kernels = true, .pool_bytes = pool}, small_shapes);
     run_job((struct job){"00", .pool_bytes = pool}, large_shape);
+    fork_ranks(1, one_thread_drives_two_gpus, &(struct job){"01", .seed = 0});
     run_job((struct job){"0", .seed = 0}, refusals);
 }
