@@ -73,13 +73,18 @@ sley_memory sley_pointer_memory(const void *pointer, int *device)
     return on_device ? SLEY_MEMORY_CUDA : SLEY_MEMORY_HOST;
 }
 
+/* For an address in device memory. The host and every GPU can use managed memory. */
+static bool is_managed(uintptr_t address)
+{
+    unsigned managed = 0;
+    return find_query()(1, (int[]){ATTRIBUTE_IS_MANAGED}, (void *[]){&managed}, address) == 0 &&
+           managed;
+}
+
 sley_status sley_device_check_host(uintptr_t address, const char *name)
 {
     int device = 0;
-    unsigned managed = 0;
-    if (type_of(address, &device) != DEVICE ||
-        find_query()(1, (int[]){ATTRIBUTE_IS_MANAGED}, (void *[]){&managed}, address) != 0 ||
-        managed)
+    if (type_of(address, &device) != DEVICE || is_managed(address))
         return SLEY_OK;
     return sley_fail(SLEY_EINVAL,
                      "%s is on GPU %d, so the call needs a stream from sley_stream_wrap_cuda()",
@@ -95,7 +100,7 @@ sley_status sley_device_check_span(int device, struct sley_span span, const char
     if (type == PAGEABLE)
         return sley_fail(SLEY_EINVAL,
                          "%s is not in device or pinned memory, as a CUDA stream needs", name);
-    if (type == DEVICE && ordinal != device)
+    if (type == DEVICE && ordinal != device && !is_managed(span.low))
         return sley_fail(SLEY_EINVAL, "%s is on GPU %d, but the rank's is %d", name, ordinal,
                          device);
     if (type_of(span.high - 1, &ordinal) != type)
