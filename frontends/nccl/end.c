@@ -44,7 +44,10 @@ ncclResult_t ncclCommDestroy(ncclComm_t comm)
 NCCL_ALIAS(ncclCommDestroy);
 
 /* Many programs end by aborting. A rank that surely has nothing under way just leaves, so that it
- * does not fail a peer that is still finishing their last collective. */
+ * does not fail a peer that is still finishing their last collective.
+ *
+ * Freeing a rank waits for its GPU, where a kernel of another communicator may be spinning. So in a
+ * group that is left to the end, when all have been aborted. */
 static sley_status abort_rank(ncclComm_t comm)
 {
     struct nccl_rank *rank = NULL;
@@ -52,8 +55,11 @@ static sley_status abort_rank(ncclComm_t comm)
     if (st != SLEY_OK)
         return st;
     atomic_store(&rank->aborted, true);
-    if (nccl_rank_close(rank) > 0 || atomic_load(&rank->busy) || atomic_load(&rank->device) >= 0)
+    bool has_gpu = atomic_load(&rank->device) >= 0;
+    if (nccl_rank_close(rank) > 0 || atomic_load(&rank->busy) || has_gpu)
         sley_comm_abort(atomic_load(&rank->comm));
+    if (has_gpu)
+        return nccl_group_submit(&(struct nccl_task){.rank = rank}, NULL);
     nccl_rank_release(rank);
     return SLEY_OK;
 }

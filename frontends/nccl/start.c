@@ -2,6 +2,7 @@
 #include "device.h"
 #include "group.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 _Static_assert(sizeof(ncclUniqueId) == sizeof(sley_unique_id), "an id is passed as it is");
@@ -14,11 +15,18 @@ static sley_comm_options options_of(const struct nccl_config *config)
                                .name = config->name[0] ? config->name : NULL};
 }
 
+static bool is_peer_access_disabled(void)
+{
+    const char *value = getenv("NCCL_P2P_DISABLE");
+    return value && strcmp(value, "1") == 0;
+}
+
 /* Give `rank` the communicator that the task has made. */
 static sley_status adopt(struct nccl_rank *rank, struct nccl_task *task)
 {
     int device = atomic_load(&rank->device);
-    sley_cuda_options options = {sizeof options, .blocks = rank->config.blocks};
+    sley_cuda_options options = {sizeof options, .blocks = rank->config.blocks,
+                                 .kernels = is_peer_access_disabled() ? SLEY_OFF : SLEY_DEFAULT};
     sley_status st = device < 0 ? SLEY_OK : sley_comm_attach_cuda(task->made, device, &options);
     if (st != SLEY_OK)
         return st;
@@ -30,6 +38,10 @@ static sley_status adopt(struct nccl_rank *rank, struct nccl_task *task)
 /* Ranks that meet for the first time use their GPUs only if all have one. */
 static sley_status adopt_first(struct nccl_task *task)
 {
+    /* ncclCommInitAll() starts a lone rank within the caller's group, which would put off the
+     * allreduce until `lowest` has gone. */
+    if (task->rank->size == 1)
+        return adopt(task->rank, task);
     int32_t lowest = atomic_load(&task->rank->device);
     sley_status st = sley_allreduce(task->made, &lowest, &lowest, 1, SLEY_I32, SLEY_MIN, NULL);
     if (lowest < 0)

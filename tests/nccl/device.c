@@ -3,6 +3,7 @@
 #include "harness.h"
 
 #include <cuda_runtime_api.h>
+#include <stdlib.h>
 
 #define RANKS 2
 #define COUNT 100
@@ -154,6 +155,57 @@ static void children_and_init_all_get_devices(void **state)
     NCCL_OK(ncclCommAbort(others[1]));
 }
 
+/* The kernel of the first to be aborted is behind that of the second, which waits for a peer. */
+static void aborts_in_a_group_do_not_wait_for_each_other(void **state)
+{
+    (void)state;
+    ncclComm_t others[2][RANKS];
+    int *dst = memory[0]->dst;
+    for (int i = 0; i < 2; i++)
+        NCCL_OK(ncclCommInitAll(others[i], RANKS, devices));
+    for (int i = 0; i < 2; i++)
+        NCCL_OK(ncclAllReduce(dst, dst, COUNT, ncclInt, ncclSum, others[i][0], streams[0]));
+    NCCL_OK(ncclGroupStart());
+    NCCL_OK(ncclCommAbort(others[1][0]));
+    NCCL_OK(ncclCommAbort(others[0][0]));
+    NCCL_OK(ncclGroupEnd());
+    for (int i = 0; i < 2; i++) {
+        NCCL_FAILS(settle(others[i][1]), ncclRemoteError, "aborted");
+        NCCL_OK(ncclCommAbort(others[i][1]));
+    }
+}
+
+static void a_lone_rank_starts_in_a_group(void **state)
+{
+    (void)state;
+    ncclComm_t lone = NULL;
+    NCCL_OK(ncclGroupStart());
+    NCCL_OK(ncclCommInitAll(&lone, 1, devices));
+    NCCL_OK(ncclGroupEnd());
+    NCCL_OK(
+        ncclAllReduce(memory[0]->src, memory[0]->dst, COUNT, ncclInt, ncclSum, lone, streams[0]));
+    check_result(0, 0, 1);
+    NCCL_OK(ncclCommDestroy(lone));
+}
+
+/* Only the bridge's errors speak of its own communicator. */
+static void peer_access_can_be_disabled(void **state)
+{
+    (void)state;
+    ncclComm_t others[RANKS];
+    CHECK(setenv("NCCL_P2P_DISABLE", "1", 1) == 0);
+    NCCL_OK(ncclCommInitAll(others, RANKS, devices));
+    CHECK(unsetenv("NCCL_P2P_DISABLE") == 0);
+    allreduce(others, (ncclRedOp_t[]){ncclSum, ncclSum}, streams);
+    check_result(1, 1000, 2);
+    NCCL_OK(ncclCommDestroy(others[0]));
+    int *dst = memory[1]->dst;
+    NCCL_OK(ncclAllReduce(dst, dst, COUNT, ncclInt, ncclSum, others[1], streams[1]));
+    CHECK_CUDA(cudaStreamSynchronize(streams[1]));
+    NCCL_FAILS(settle(others[1]), ncclRemoteError, "/gpu counts operations");
+    NCCL_OK(ncclCommDestroy(others[1]));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -162,6 +214,9 @@ int main(void)
         cmocka_unit_test(a_device_scalar_is_read_in_stream_order),
         cmocka_unit_test(messages_between_registered_buffers),
         cmocka_unit_test(children_and_init_all_get_devices),
+        cmocka_unit_test(aborts_in_a_group_do_not_wait_for_each_other),
+        cmocka_unit_test(a_lone_rank_starts_in_a_group),
+        cmocka_unit_test(peer_access_can_be_disabled),
     };
     return cmocka_run_group_tests(tests, open_ranks, close_ranks);
 }
