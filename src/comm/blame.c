@@ -7,6 +7,7 @@
 
 /* A rank that polled this lately is waiting for another. Polls are 32 ms apart at most. */
 #define STILL_WAITING_NS 250000000
+#define BENEFIT_OF_DOUBT_NS 250000000
 #define RANKS_IN_DETAIL 8
 
 #define SAY(...) sley_append(error->message, sizeof error->message, __VA_ARGS__)
@@ -104,6 +105,15 @@ static uint64_t first_difference(const struct sley_call *call, int peer)
     return 0;
 }
 
+/* A rank whose connection has just closed may have done its share: its mirror is too old to tell,
+ * but the operation will then end by itself. */
+static bool may_have_finished(const sley_comm *comm, int peer)
+{
+    const struct sley_remote_member *network = &sley_comm_member(comm, peer)->network;
+    return atomic_load(&network->loss) == SLEY_LOSS_BROKEN &&
+           sley_now_ns() - atomic_load(&network->gone_ns) < BENEFIT_OF_DOUBT_NS;
+}
+
 sley_status sley_blame_peer(const struct sley_call *call, int peer)
 {
     sley_comm *comm = call->comm;
@@ -112,7 +122,8 @@ sley_status sley_blame_peer(const struct sley_call *call, int peer)
     uint64_t number = first_difference(call, peer);
     if (number != 0)
         return fail_differ(comm, peer, number);
-    if (!gone || atomic_load(&flight_of(comm, peer)->finished) >= call->number)
+    if (!gone || atomic_load(&flight_of(comm, peer)->finished) >= call->number ||
+        may_have_finished(comm, peer))
         return SLEY_OK;
 
     struct sley_error *error = sley_error_last();

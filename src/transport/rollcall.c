@@ -76,14 +76,13 @@ static sley_status hear_root(struct sley_rollcall *call, struct sley_frame frame
     return good ? SLEY_OK : sley_fail(SLEY_EMISMATCH, "the root sent a damaged start-up frame");
 }
 
-/* The root's own ranks have the label 0. */
+/* The rank that answers for the root, if this host knows it. */
 static struct sley_rankset ranks_at_root(const struct sley_rollcall *call)
 {
     struct sley_rankset ranks = {0};
-    for (int r = 0; r < call->own.size; r++) {
-        if (call->placed ? call->placement.labels[r] == 0 : r == 0 && !call->job->root.host_key)
-            sley_rankset_add(&ranks, r);
-    }
+    int rank = call->placed ? call->placement.root_usher : call->job->root.host_key ? -1 : 0;
+    if (rank >= 0 && rank < call->own.size)
+        sley_rankset_add(&ranks, rank);
     return ranks;
 }
 

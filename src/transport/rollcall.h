@@ -23,6 +23,7 @@ struct sley_placement {
     uint64_t name, token[2]; /* the communicator's own, which the root has drawn */
     /* For all hosts, since UCX connects only within one: 4 if any host came by it, else 6. */
     int64_t ip_version;
+    int32_t root_usher;
     uint16_t labels[SLEY_MAX_RANKS];
 };
 

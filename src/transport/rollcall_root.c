@@ -237,6 +237,7 @@ static void place(struct sley_rollcall *call)
             call->placement.ip_version = ip.version;
     }
     call->placed = true;
+    call->placement.root_usher = call->own.usher;
     tell_all(call, SLEY_FRAME_PLACEMENT, &call->placement, sizeof call->placement);
 }
 

@@ -77,6 +77,9 @@ static void exit_at_once(sley_comm *comm, void *arg)
 {
     (void)arg;
     CHECK_OK(sum_floats(comm, 300000));
+    /* Between hosts, only exit() sees its last messages delivered. */
+    if (sley_comm_hosts(comm) > 1)
+        exit(0);
     _exit(0);
 }
 

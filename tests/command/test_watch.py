@@ -245,7 +245,7 @@ def test_a_trace_stops_short_of_the_limit_on_file_size():
         resource.setrlimit(resource.RLIMIT_FSIZE, (4 << 20, 4 << 20))
 
     result = succeed(
-        "bench allreduce -e 8 --time 500", env={"SLEY_TRACE": "trace.json"}, preexec_fn=limit
+        "bench allreduce -e 1K --time 300", env={"SLEY_TRACE": "trace.json"}, preexec_fn=limit
     )
     assert "cannot add to the trace" in result.stderr
     assert json.loads(Path("trace.json").read_text())["traceEvents"]

@@ -53,7 +53,7 @@ set(on_processes onesided_processes barrier_faults faults misuse stalls gmm_proc
     cann_processes)
 foreach(layout 2x2 3+1 4x1 interleaved)
   foreach(suite IN LISTS on_threads on_processes)
-    if(NOT TARGET test_${suite} OR (layout STREQUAL interleaved AND NOT suite MATCHES "property"))
+    if(NOT TARGET test_${suite} OR (layout STREQUAL "interleaved" AND NOT suite MATCHES "property"))
       continue()
     elseif(suite IN_LIST on_threads)
       sley_test_again(net_${layout}_${suite} ${suite} LABELS network slow ENV SLEY_HOSTS=${${layout}})
@@ -69,7 +69,7 @@ set(newer ${CMAKE_CURRENT_SOURCE_DIR}/newer_ucx ${PROJECT_BINARY_DIR}/newer-ucx)
 set(on_hosts $<TARGET_FILE:Python3::Interpreter> ${PROJECT_SOURCE_DIR}/scripts/hosts --layout 0,1,0,1)
 foreach(program plugin traffic faults)
   set(command ${on_hosts} $<TARGET_FILE:test_net_${program}>)
-  if(program STREQUAL plugin) # which meets its peers on loopback
+  if(program STREQUAL "plugin") # which meets its peers on loopback
     set(command $<TARGET_FILE:test_net_plugin>)
   endif()
   add_test(NAME net_newer_ucx_${program} COMMAND ${newer} ${command})

@@ -191,6 +191,7 @@ static void set_gone(const sley_comm *comm, int rank, int32_t state, enum sley_l
     struct sley_member *member = sley_comm_member(comm, rank);
     if (atomic_load(&member->state) != SLEY_MEMBER_PRESENT)
         return;
+    atomic_store(&member->network.gone_ns, sley_now_ns());
     atomic_store(&member->network.loss, loss);
     atomic_compare_exchange_strong(&member->state, &(int32_t){SLEY_MEMBER_PRESENT}, state);
     sley_ring_local_bells(comm);

@@ -25,6 +25,7 @@ struct sley_remote_member {
 
     _Atomic int64_t beat_ns;  /* of a local rank: when its progress thread last ran */
     _Atomic int32_t loss;     /* an enum sley_loss */
+    _Atomic int64_t gone_ns;  /* when this host learnt that it had gone */
     _Atomic int64_t claim_ns; /* when a local rank began to write the mirror, or 0 */
     _Atomic int64_t taken_ns; /* when what the mirror shows was read, by its host's clock */
     _Atomic int64_t seat_taken_ns, verdict_as_sent; /* likewise, for its seat */
