@@ -1,6 +1,7 @@
 #include "array.h"
 
 #include "dlpack.h"
+#include "hold.h"
 #include "take.h"
 #include "view.h"
 
@@ -109,8 +110,29 @@ static void read_dlpack(const struct source *source, sley_tensor *view, struct d
     }
 }
 
+/* A class such as DTensor inherits PyTorch's table, which gives an address that means nothing. */
+static bool wraps_tensors(PyTypeObject *type)
+{
+    PyObject *dispatch = PyObject_GetAttrString((PyObject *)type, "__torch_dispatch__");
+    bool wraps = dispatch && !PyCFunction_Check(dispatch);
+    PyErr_Clear();
+    Py_XDECREF(dispatch);
+    return wraps;
+}
+
+static int refuse_wrapper(void *object, struct dl_tensor *tensor)
+{
+    (void)tensor;
+    PyErr_Format(PyExc_TypeError, "%R stands for other tensors; pass a plain one",
+                 Py_TYPE((PyObject *)object));
+    return -1;
+}
+
 static const struct dl_exchange *find_exchange(PyTypeObject *type)
 {
+    static const struct dl_exchange refusal = {.describe = refuse_wrapper};
+    if (wraps_tensors(type))
+        return &refusal;
     PyObject *capsule = PyObject_GetAttrString((PyObject *)type, "__dlpack_c_exchange_api__");
     const struct dl_exchange *table =
         capsule ? PyCapsule_GetPointer(capsule, "dlpack_exchange_api") : NULL;
@@ -142,6 +164,14 @@ static const struct dl_exchange *exchange_of(PyTypeObject *type)
     return table;
 }
 
+/* A PyTorch tensor lets go of its memory when its `data` is replaced, as Module.to() does. */
+static void keep_storage(struct call *call, PyObject *object)
+{
+    bool outlasts = call->lends || stream_holds(call->stream) || group_is_open();
+    if (outlasts && !call->failed && PyObject_HasAttrString(object, "untyped_storage"))
+        call_keep(call, PyObject_CallMethod(object, "untyped_storage", NULL));
+}
+
 static void read_exchange(const struct source *source, sley_tensor *view,
                           const struct dl_exchange *table)
 {
@@ -150,6 +180,7 @@ static void read_exchange(const struct source *source, sley_tensor *view,
               table->describe(source->object, &dl) ? NULL : Py_NewRef(source->object));
     if (!source->call->failed)
         read_dlpack(source, view, dl);
+    keep_storage(source->call, source->object);
 }
 
 static PyObject *export_capsule(PyObject *object)

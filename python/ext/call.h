@@ -44,6 +44,7 @@ struct call {
     struct handle *turn;   /* the communicator that this call has made busy */
     struct handle *stream; /* null for the null stream */
     bool queues;           /* it was given a stream argument, so the work may outlast it */
+    bool lends;            /* what it makes will go on using its arrays */
     sley_comm *refuser;    /* in a collective: whose peers must hear of a bad argument */
     PyObject *held;        /* the list that queued work will keep */
 

@@ -120,6 +120,7 @@ FUNCTION(plan_create)
 {
     struct handle *comm = take_handle(call, &comm_kind);
     take_turn(call, comm);
+    call->lends = true;
     sley_gmm_desc desc = {.size = sizeof desc};
     desc.collective = take_int(call, "collective");
     struct handle *packed = take_packed(call);

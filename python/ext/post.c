@@ -26,6 +26,7 @@ static PyObject *adopt_post(const struct call *call, sley_posted *post, struct h
 
 FUNCTION(post_send)
 {
+    call->lends = true;
     struct handle *comm = take_handle(call, &comm_kind);
     struct span src = take_span(call, "src", SLEY_ACCESS_READ);
     int peer = take_int(call, "peer");
@@ -38,6 +39,7 @@ FUNCTION(post_send)
 
 FUNCTION(post_recv)
 {
+    call->lends = true;
     struct handle *comm = take_handle(call, &comm_kind);
     struct span dst = take_span(call, "dst", SLEY_ACCESS_READ_WRITE);
     bool any = take_none(call);

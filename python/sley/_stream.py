@@ -60,7 +60,8 @@ class Stream(Closing):
     def call(self, callback: Callable[[bool], object]) -> None:
         """Call `callback(cancelled)` in stream order, on any thread. Raising fails the stream.
 
-        It must not wait for this stream, or call a communicator without a stream.
+        It must not wait for this stream, call a communicator without a stream, or close one that
+        has later work on this stream.
         """
         _core.stream_call(self.handle, callback)
 
