@@ -140,6 +140,22 @@ def test_abort_from_another_thread_ends_every_wait(rank, size):
 
 
 @on_ranks(2)
+def test_ctrl_c_ends_a_wait_behind_asynchronous_work(rank, size):
+    if rank == 0:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        comm = sley.distributed.communicator()
+        before = comm.info().operations
+        dist.barrier(async_op=True)
+        while comm.info().operations == before:
+            os.sched_yield()
+        with pytest.raises(KeyboardInterrupt):
+            threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
+            dist.barrier()
+    else:
+        assert blamed(lambda: dist.recv(torch.ones(1), 0), "aborted") == (0,)
+
+
+@on_ranks(2)
 def test_ctrl_c_ends_a_wait(rank, size):
     if rank == 0:
         signal.signal(signal.SIGINT, signal.default_int_handler)

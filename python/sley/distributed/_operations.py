@@ -39,10 +39,10 @@ class Operations:
         self._comm, self._members = comm, members
         self._explain = functools.partial(explain, members=members)
         self._on_host = Collectives(comm)
-        self._queue = Queue()
+        self._queue = Queue(comm)
         self._messages = Messages(comm, self._explain)
         self._batch: list[Work] | None = None
-        self._stop_queue = weakref.finalize(self, self._queue.close, comm)
+        self._stop_queue = weakref.finalize(self, self._queue.close)
 
     def settled_communicator(self) -> sley.Communicator:
         self._queue.settle()

@@ -52,7 +52,8 @@ class Queue:
     callback was attached before that one ended or after.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, comm: sley.Communicator) -> None:
+        self._comm = comm
         self._turn = threading.RLock()
         self._holder: int | None = None  # the thread that is running queued work
         self._running: QueuedWork | None = None
@@ -63,10 +64,14 @@ class Queue:
 
     def run(self, job: Callable[..., object], *arguments: Any) -> None:
         """Run `job` on this thread, after all that was issued before it."""
-        with self._turn:
-            while self._pending and self._holder is None:
-                self._run_next()
-            job(*arguments)
+        try:
+            with self._turn:
+                while self._pending and self._holder is None:
+                    self._run_next()
+                job(*arguments)
+        except KeyboardInterrupt:
+            self._comm.abort()  # or this rank's next call would pair with its peers' `job`
+            raise
 
     def submit(self, outputs: list[Tensor], job: Callable[[], None]) -> Work:
         work = QueuedWork(self, outputs, job)
@@ -94,13 +99,13 @@ class Queue:
         if self._pending or self._holder:
             self.run(lambda: None)
 
-    def close(self, comm: sley.Communicator) -> None:
-        """End the thread, aborting `comm` if work is left. A thread that is in PyTorch's code when
-        the interpreter ends would crash the process."""
+    def close(self) -> None:
+        """End the thread, aborting the group if work is left. A thread that is in PyTorch's code
+        when the interpreter ends would crash the process."""
         if self._thread and self._pid == os.getpid():
             running = self._running
             if self._pending or (running and not running._done):
-                comm.abort()
+                self._comm.abort()
             self._calls.put(False)
             if self._thread is not threading.current_thread():
                 self._thread.join()
