@@ -8,7 +8,7 @@ from sley.distributed._backend import backend_of
 from sley.torch import _ops
 from sley.torch._group import Place
 from sley.torch._moe import PackedExperts
-from sley.torch._operator import is_traced
+from sley.torch._operator import needs_dispatcher
 from sley.torch._packed import PackedMatmul
 
 
@@ -47,7 +47,7 @@ class RMSNorm(nn.Module):
         self._communicator = backend_of(place.group).settled_communicator
 
     def forward(self, x: Tensor) -> Tensor:
-        if is_traced(x):
+        if needs_dispatcher(x):
             return functional.rms_norm(x, x.shape[-1:], self.weight, self.variance_epsilon)
         y = x.new_empty(x.shape)
         norm = self.weight, None, None, self.variance_epsilon, 0.0

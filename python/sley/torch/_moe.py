@@ -1,6 +1,7 @@
 """A mixture of experts, each of which lives on one rank."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import torch
@@ -48,10 +49,21 @@ class _Router:
         self.route.combine(y, rows.contiguous(), weights)
         return y
 
+    @contextlib.contextmanager
+    def refusing_on_error(self) -> Iterator[None]:
+        """Around the experts. A rank that got no rows finds no fault, and waits in the combine."""
+        try:
+            yield
+        except RuntimeError as error:
+            communicator(self._group).refuse(str(error))
+            raise
+
     def run(self, experts: Experts, x: Tensor, ids: Tensor, weights: Tensor) -> Tensor:
         counts = self.plan(ids)
         rows = self.dispatch(x)
-        return self.combine(experts(rows, counts) if len(rows) else rows, weights.float())
+        with self.refusing_on_error():
+            results = experts(rows, counts) if len(rows) else rows
+        return self.combine(results, weights.float())
 
 
 class _Dispatch(torch.autograd.Function):
@@ -97,11 +109,12 @@ def _with_gradients(
     arrived = _Dispatch.apply(router, both, origins)
     rows, scales = arrived.split([x.shape[1], weights.shape[1]], 1)
     # The empty part ties the result to the parameters, so a rank with no expert has a backward too.
-    results = [rows[:0] + gate_up[:0].sum()]
-    for part, first, second in zip(rows.split(counts or [0]), gate_up, down, strict=False):
-        gate, up = functional.linear(part, first).chunk(2, 1)
-        results.append(functional.linear(functional.silu(gate) * up, second))
-    scaled = torch.cat(results) * scales.gather(1, origins[:, 2:].long())
+    results = [rows[:0] + gate_up[:0].sum() + down[:0].sum()]
+    with router.refusing_on_error():
+        for part, first, second in zip(rows.split(counts or [0]), gate_up, down, strict=False):
+            gate, up = functional.linear(part, first).chunk(2, 1)
+            results.append(functional.linear(functional.silu(gate) * up, second))
+        scaled = torch.cat(results) * scales.gather(1, origins[:, 2:].long())
     y: Tensor = _Combine.apply(router, scaled)
     return y
 
@@ -146,6 +159,10 @@ class PackedExperts(Opaque):
 
     def run(self, x: Tensor, *others: Tensor) -> Tensor:
         return self._router.run(self._apply, x, *others)
+
+
+def _as_rows(tensor: Tensor) -> Tensor:
+    return tensor.flatten(0, -2) if tensor.ndim > 1 else tensor[None]
 
 
 class ExpertParallelMoE(nn.Module):
@@ -197,7 +214,7 @@ class ExpertParallelMoE(nn.Module):
 
         `ids` and `weights` are [..., top_k]; an id of -1 chooses none. A collective.
         """
-        inputs = x.flatten(0, -2), ids.flatten(0, -2), weights.flatten(0, -2)
+        inputs = _as_rows(x), _as_rows(ids), _as_rows(weights)
         if self._packed:
             return self._packed(*inputs).view(x.shape)
         assert self.gate_up is not None and self.down is not None

@@ -8,13 +8,17 @@ from torch._library.effects import EffectType
 
 P = ParamSpec("P")
 R = TypeVar("R")
+_PLAIN_TYPES = torch.Tensor, torch.nn.Parameter
 
 
-def is_traced(x: object) -> bool:
-    """Whether anything is watching the operators that are called on x, which may have no memory."""
+def needs_dispatcher(*arguments: object) -> bool:
+    """Whether anything is watching operators, or a tensor's memory may not hold its values."""
     if torch.compiler.is_compiling():
         return True
-    return type(x) is not torch.Tensor or torch._C._len_torch_dispatch_stack() > 0
+    for it in arguments:
+        if isinstance(it, torch.Tensor) and (type(it) not in _PLAIN_TYPES or it.is_neg()):
+            return True
+    return torch._C._len_torch_dispatch_stack() > 0 or torch._C._is_tracing()
 
 
 class Operator(Generic[P, R]):
@@ -31,7 +35,7 @@ class Operator(Generic[P, R]):
 
     def __call__(self, *arguments: P.args, **keywords: P.kwargs) -> R:
         """The dispatcher costs as much as a small matmul, so plain inference goes round it."""
-        if torch.is_grad_enabled() or is_traced(arguments[0]):
+        if torch.is_grad_enabled() or needs_dispatcher(*arguments):
             result: R = self.overload(*arguments, **keywords)
             return result
         return self.function(*arguments, **keywords)
@@ -47,6 +51,9 @@ class Operator(Generic[P, R]):
             ctx.save_for_backward(*(None if i in ctx.others else it for i, it in enumerate(inputs)))
 
         def run(ctx: Any, *grads: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+            # The gradient of a gradient would lack the other ranks' terms.
+            if torch.is_grad_enabled():
+                raise RuntimeError(f"{self.overload} has no second-order gradients (create_graph)")
             inputs = [ctx.others.get(i, saved) for i, saved in enumerate(ctx.saved_tensors)]
             found = backward(*inputs, *grads)
             return (*found, *[None] * (len(inputs) - len(found)))

@@ -10,7 +10,7 @@ from torch import Tensor
 import sley
 from sley import _core
 from sley.distributed._backend import backend_of
-from sley.torch._operator import Operator, is_traced
+from sley.torch._operator import Operator, needs_dispatcher
 from sley.torch._ops import like_rows
 
 _keys = itertools.count()
@@ -30,7 +30,7 @@ class Opaque:
     def __call__(self, x: Tensor, *others: Tensor) -> Tensor:
         if x.requires_grad and torch.is_grad_enabled():
             raise RuntimeError("a packed layer has no gradients: call it under torch.no_grad()")
-        if is_traced(x):
+        if needs_dispatcher(x, *others):
             return packed_forward(x, list(others), self.key, self.features)
         return self.run(x, *others)
 

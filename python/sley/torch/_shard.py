@@ -1,5 +1,6 @@
 """Sharding a Hugging Face model. Its own code keeps running attention, on fewer heads."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -14,6 +15,8 @@ from sley.torch._linear import ColumnParallelLinear
 
 Model = TypeVar("Model", bound=nn.Module)
 _DTYPES = (torch.float32, torch.float16, torch.bfloat16)
+# In full, since PEFT's adapters and PyTorch's quantized layers are called Linear too.
+_PLAIN_LAYERS = ("torch.nn.modules.linear.Linear", "transformers.pytorch_utils.Conv1D")
 
 
 def _features(heads: slice, head_dim: int) -> slice:
@@ -112,11 +115,9 @@ def _objection(model: Any) -> str | None:
             return "it is sharded already"
         if name.endswith(".experts") and not hasattr(module, "gate_up_proj"):
             return "its experts are not laid out as in transformers 5"
-        if name.endswith(("_proj", "c_attn", "c_fc")) and type(module).__name__ not in (
-            "Linear",
-            "Conv1D",
-        ):
-            return f"{name} is a {type(module).__name__}; merge adapters and dequantize first"
+        kind = f"{type(module).__module__}.{type(module).__name__}"
+        if name.endswith(("_proj", "c_attn", "c_fc")) and kind not in _PLAIN_LAYERS:
+            return f"{name} is a {kind}; merge adapters and dequantize first"
     for name, weight in model.named_parameters():
         if type(weight) is not nn.Parameter or not weight.is_cpu or weight.dtype not in _DTYPES:
             found = f"{type(weight).__name__} of {weight.dtype} on {weight.device}"
@@ -132,7 +133,10 @@ def shard(model: Model, group: Group = None) -> Model:
     random generator. Raises `ValueError`, with the model unchanged, if it cannot be sharded.
     """
     if objection := _objection(model):
-        raise ValueError(f"sley cannot shard this {type(model).__name__}: {objection}")
+        reason = f"sley cannot shard this {type(model).__name__}: {objection}"
+        with contextlib.suppress(ValueError):  # there may be no group to tell
+            communicator(group).refuse(reason)
+        raise ValueError(reason)
     place = place_in(group)
     random_state = torch.get_rng_state()
     communicator(group).broadcast(random_state, root=0)
@@ -140,6 +144,8 @@ def shard(model: Model, group: Group = None) -> Model:
 
     whole: Any = model.eval().requires_grad_(False)
     _FAMILIES[whole.config.model_type](place, whole.base_model)
+    # generate() would size a static cache by the config's heads; None leaves that to the keys.
+    whole._get_static_cache_init_shape = lambda: None
     if isinstance(getattr(whole, "lm_head", None), nn.Linear):
         head = ColumnParallelLinear.from_linear(whole.lm_head, gather_output=True, group=group)
         whole.lm_head = head.pack()

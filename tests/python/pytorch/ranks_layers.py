@@ -1,6 +1,8 @@
 """Operators and layers against PyTorch in one process. Every rank of a job runs this file."""
 
 import copy
+import datetime
+import weakref
 
 import pytest
 import sley
@@ -10,6 +12,7 @@ import torch.distributed as dist
 from sley.distributed import communicator
 from sley.torch import ColumnParallelLinear, ExpertParallelMoE, RowParallelLinear
 from torch import nn
+from torch.distributed._functional_collectives import AsyncCollectiveTensor
 from torch.nn import functional
 from torch.testing import assert_close
 
@@ -49,6 +52,40 @@ def test_tensors_without_plain_memory_raise(rank):
         with pytest.raises((RuntimeError, BufferError)):
             communicator().allreduce(tensor)
     communicator().barrier()
+
+
+def test_a_tensor_that_wraps_another_is_refused(rank):
+    with pytest.raises(TypeError, match="pass a plain one"):
+        communicator().allreduce(AsyncCollectiveTensor(torch.ones(8)[2:]))
+    communicator().barrier()
+
+
+def test_a_plan_keeps_memory_that_its_parameter_gives_up(rank):
+    layer, x, y = nn.Linear(4, 4, bias=False), torch.randn(2, 4), torch.empty(2, 4)
+    expected = x @ layer.weight.detach()
+    plan = sley.GroupedMatmul(communicator(), layer.weight, collective=sley.Collective.LOCAL)
+    storage = weakref.ref(layer.weight.untyped_storage())
+    layer.bfloat16()
+    assert storage() is not None
+    plan.run(y, x)
+    close(y, expected)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_inference_sees_lazy_tensors_and_tracing(rank, size):
+    x, weight = torch.randn(3, 4, dtype=torch.cfloat).conj().imag, torch.randn(4, 5)
+    with torch.no_grad():
+        close(sley.torch.matmul_allreduce(x, AsyncCollectiveTensor(weight)), size * x @ weight)
+        close(sley.torch.matmul_allreduce(x, weight), size * x @ weight)
+        traced = torch.jit.trace(sley.torch.matmul_allreduce, (x + 1, weight), check_trace=False)
+        close(traced(x + 2, weight), size * (x + 2) @ weight)
+
+
+def test_second_order_gradients_are_refused(rank):
+    x = leaf(torch.randn(3, 4))
+    y = sley.torch.matmul_allreduce(x, torch.randn(4, 5))
+    with pytest.raises(RuntimeError, match="second-order"):
+        torch.autograd.grad(y.sum(), x, create_graph=True)
 
 
 @MODES
@@ -187,13 +224,22 @@ def test_an_expert_parallel_layer_matches_the_whole(rank, size, experts):
     close(inputs[0].grad, x.grad[own], 1e-3)
     close(inputs[2].grad, weights.grad[own], 1e-3)
     close(layer.gate_up.grad, gate_up.grad[layer.local_experts], 1e-3)
-    if layer.local_experts:
-        close(layer.down.grad, down.grad[layer.local_experts], 1e-3)
+    close(layer.down.grad, down.grad[layer.local_experts], 1e-3)
 
     compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")
     with torch.no_grad():
         for run in layer, compiled, lambda *inputs: layer.pack()(*inputs), compiled:
             close(run(*inputs), expected[own], 1e-3)
+        close(layer(x[1, 0], ids[1, 0], weights[1, 0]), expected[1, 0], 1e-3)
+
+
+@pytest.mark.parametrize("gradients", [False, True])
+def test_an_expert_that_fails_is_named_on_the_other_ranks(rank, gradients):
+    layer = ExpertParallelMoE(1, 8, 6, group=dist.new_group(timeout=datetime.timedelta(minutes=1)))
+    inputs = torch.ones(2, 8).bfloat16(), torch.zeros(2, 1).long(), torch.ones(2, 1)
+    with torch.set_grad_enabled(gradients), pytest.raises(RuntimeError) as caught:
+        layer(*inputs)
+    assert rank == 0 or (type(caught.value), caught.value.ranks) == (sley.PeerError, (0,))
 
 
 def test_a_bad_shape_on_one_rank_is_named_on_the_others(rank):

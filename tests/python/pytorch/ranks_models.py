@@ -60,6 +60,13 @@ def test_logits_and_greedy_tokens_match(rank, family, sizes):
     assert torch.equal(split.generate(**inputs, **greedy), whole.generate(**inputs, **greedy))
 
 
+def test_a_static_cache_fits_the_ranks_own_heads(rank):
+    whole, tokens = random_model(*CONFIGS[2]), torch.randint(1, 101, (1, 7))
+    split = sley.torch.shard(copy.deepcopy(whole))
+    options = {"cache_implementation": "static", "prefill_chunk_size": 3, "max_new_tokens": 3}
+    assert torch.equal(split.generate(tokens, **options), whole.generate(tokens, **options))
+
+
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 def test_16_bit_models_are_close_and_the_same_on_all_ranks(rank, size, dtype):
     whole = random_model(*CONFIGS[2])
@@ -92,8 +99,21 @@ def test_a_base_model_on_a_subgroup_compiles(rank):
     dist.barrier()
 
 
+class Linear(torch.nn.Module):
+    """Named as PEFT's adapters are."""
+
+
+def test_a_refusal_on_one_rank_is_named_on_the_others(rank):
+    model = random_model(*CONFIGS[0])
+    with pytest.raises(ValueError if rank == 1 else sley.PeerError, match="float64"):
+        sley.torch.shard(model.double() if rank == 1 else model, dist.new_group())
+
+
 def test_refusals_name_the_cause(rank):
+    adapted = random_model(*CONFIGS[2])
+    adapted.model.layers[1].self_attn.q_proj = Linear()
     refused = {
+        "merge adapters": adapted,
         'this OPTForCausalLM: its type "opt"': random_model("opt", SIZES | {"ffn_dim": 8}),
         "no Hugging Face model": torch.nn.Linear(2, 2),
         "sharded already": sley.torch.shard(random_model(*CONFIGS[0])),
