@@ -44,19 +44,23 @@ static bool write_fields(struct sley_bytes *cards, const void *from, const struc
     return i == count;
 }
 
+static bool write_card(struct sley_bytes *cards, const struct sley_control *control, uint32_t rank)
+{
+    const struct sley_member *member = &control->members[rank];
+    const struct sley_node_address *address = &member->network.address;
+    return sley_bytes_append(cards, &rank, sizeof rank) &&
+           write_fields(cards, member, member_fields, SLEY_COUNT(member_fields)) &&
+           sley_bytes_append(cards, address->data, address->bytes) &&
+           (rank > 0 || write_fields(cards, control, control_fields, SLEY_COUNT(control_fields)));
+}
+
 sley_status sley_cards_write(struct sley_bytes *cards, const struct sley_control *control)
 {
-    bool good = true;
-    for (uint32_t r = 0; good && r < control->size; r++) {
-        const struct sley_member *member = &control->members[r];
-        const struct sley_node_address *address = &member->network.address;
-        good = member->network.is_mirror ||
-               (sley_bytes_append(cards, &r, sizeof r) &&
-                write_fields(cards, member, member_fields, SLEY_COUNT(member_fields)) &&
-                sley_bytes_append(cards, address->data, address->bytes) &&
-                (r > 0 || write_fields(cards, control, control_fields, SLEY_COUNT(control_fields))));
+    for (uint32_t r = 0; r < control->size; r++) {
+        if (!control->members[r].network.is_mirror && !write_card(cards, control, r))
+            return sley_fail(SLEY_ENOMEM, "out of memory during start-up");
     }
-    return good ? SLEY_OK : sley_fail(SLEY_ENOMEM, "out of memory during start-up");
+    return SLEY_OK;
 }
 
 struct reader {
