@@ -7,7 +7,12 @@
 
 #include <string.h>
 
+/* Inlined throughout, the builds that only test take minutes to compile. */
+#if defined(SLEY_EMULATED) || defined(SLEY_SANITIZED)
+#define INLINE static __attribute__((unused))
+#else
 #define INLINE static inline __attribute__((always_inline))
+#endif
 #define UNROLL_4 _Pragma("GCC unroll 4")
 #define VECTOR(type) type __attribute__((vector_size(VECTOR_BYTES)))
 
