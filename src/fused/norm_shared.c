@@ -33,7 +33,8 @@ static int64_t row_bytes(const sley_tensor *view)
 /* The most rows whose results one owner can post. */
 static int64_t rows_in_piece(const struct sley_exchange *exchange, const struct sley_norm_job *job)
 {
-    return exchange->piece / (row_bytes(&job->y) + row_bytes(&job->epilogue.residual_out));
+    return exchange->piece /
+           sley_max(row_bytes(&job->y) + row_bytes(&job->epilogue.residual_out), 1);
 }
 
 sley_status sley_norm_shares(sley_comm *comm, struct sley_exchange **out,

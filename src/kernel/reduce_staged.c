@@ -68,9 +68,10 @@ static void load(const struct chunk *chunk, union buffer *out, const void *const
     const struct sley_reduction *reduction = chunk->reduction;
     sley_dtype from = reduction->src_dtype;
     size_t count = chunk->count;
-    const void *src[SLEY_REDUCE_FAN_IN] = {0};
-    for (int i = 0; i < sources; i++)
-        src[i] = (const char *)inputs[i] + chunk->first * sley_dtype_size(from);
+    size_t skipped = chunk->first * sley_dtype_size(from);
+    const void *src[SLEY_REDUCE_FAN_IN] = {(const char *)inputs[0] + skipped};
+    for (int i = 1; i < sources; i++)
+        src[i] = (const char *)inputs[i] + skipped;
 
     if (reduction->op == SLEY_OP_CUSTOM) {
         memcpy(out, src[0], count * sley_dtype_size(from));

@@ -77,9 +77,10 @@ sley_status sley_job_from_id(struct sley_job *job, const sley_unique_id *id)
     if (layout.version != ID_VERSION)
         return sley_fail(SLEY_EMISMATCH, "the id has format %u, and Sley %s reads format %d",
                          layout.version, sley_version(), ID_VERSION);
-    *job = (struct sley_job){.name = layout.name,
-                             .token = {layout.token[0], layout.token[1]},
-                             .root = {SLEY_MAYBE_HOSTS, layout.host_key, layout.port}};
+    *job = (struct sley_job){
+        .name = layout.name,
+        .token = {layout.token[0], layout.token[1]},
+        .root = {.spread = SLEY_MAYBE_HOSTS, .host_key = layout.host_key, .port = layout.port}};
     memcpy(job->root.ips, layout.ips, sizeof layout.ips);
     return SLEY_OK;
 }

@@ -52,8 +52,10 @@ static sley_status attempt(sley_comm *comm, struct call *c)
 #define FAILS(form, change, status, text)                                                          \
     (fresh(&c, form)->change, CHECK_FAILS(attempt(comm, &c), status, text))
 #define REFUSED(form, change, text) FAILS(form, change, SLEY_EINVAL, text)
+// NOLINTBEGIN(bugprone-macro-parentheses): `view` names a member
 #define ON_DEVICE(form, view, name)                                                                \
     FAILS(form, view.memory = SLEY_MEMORY_CUDA, SLEY_EUNSUPPORTED, name " is in CUDA memory")
+// NOLINTEND(bugprone-macro-parentheses)
 
 static void spoil_gates(sley_comm *comm)
 {

@@ -104,8 +104,8 @@ static void run_all(sley_comm *comm, void *hashes)
 {
     struct bench bench = {comm, sley_comm_rank(comm),
                           .split = sley_vector(counts, SLEY_I32, RANKS)};
-    for (int r = 0; r < bench.rank; r++)
-        bench.first += counts[r];
+    for (int r = 0; r < RANKS; r++)
+        bench.first += r < bench.rank ? counts[r] : 0;
     if (sley_comm_threads(comm) > 1 && bench.rank == 1) {
         fesetround(FE_UPWARD);
         sleep_seconds(0.01);
