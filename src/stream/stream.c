@@ -219,7 +219,7 @@ static sley_status check_may_wait(const sley_stream *stream)
 sley_status sley_stream_reserve(sley_stream *stream, sley_task_fn *task, size_t bytes,
                                 void **payload)
 {
-    if (stream->backend)
+    if (sley_stream_backend(stream))
         return sley_fail(SLEY_EUNSUPPORTED, "this call does not take a CUDA stream");
     sley_status st = check_process(stream);
     if (st != SLEY_OK)
@@ -259,8 +259,8 @@ sley_status sley_stream_wait(sley_stream *stream, int64_t timeout_us)
     sley_status st = sley_timeout_check(timeout_us);
     if (st != SLEY_OK || !stream)
         return st;
-    if (stream->backend)
-        return stream->backend->wait(stream, timeout_us);
+    if (sley_stream_backend(stream))
+        return sley_stream_backend(stream)->wait(stream, timeout_us);
     st = check_may_wait(stream);
     if (st != SLEY_OK)
         return st;
@@ -282,8 +282,8 @@ sley_status sley_stream_test(sley_stream *stream)
 {
     if (!stream)
         return SLEY_OK;
-    if (stream->backend)
-        return stream->backend->test(stream);
+    if (sley_stream_backend(stream))
+        return sley_stream_backend(stream)->test(stream);
     sley_status st = check_process(stream);
     if (st != SLEY_OK)
         return st;
