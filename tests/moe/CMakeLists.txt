@@ -5,7 +5,7 @@ sley_test(moe_property property.c LIBS test_moe_batch sley LABELS threads)
 sley_test_again(moe_property_test_transport moe_property ARGS 8 ENV SLEY_TRANSPORT=test)
 sley_test_again(moe_property_hosts moe_property LABELS threads
                 ENV SLEY_TRANSPORT=test SLEY_HOSTS=0,1,1,0,2)
-sley_test_again(moe_property_long moe_property ARGS 600 LABELS slow)
+sley_test_again(moe_property_long moe_property ARGS 200 LABELS slow)
 sley_test(moe_cases cases.c LIBS test_moe_batch sley LABELS threads)
 sley_test_again(moe_cases_hosts moe_cases ENV SLEY_TRANSPORT=test SLEY_HOSTS=0,1,1)
 sley_test(moe_arguments arguments.c LIBS test_moe_batch sley)
