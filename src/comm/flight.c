@@ -20,16 +20,20 @@ uint32_t sley_flight_enter(struct sley_flight *flight, const struct sley_stamp *
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
 
-    uint64_t hash = sley_mix(0, number);
+    /* The words' shares do not wait for each other, as a chain of mixes would. */
+    static const uint64_t factors[SLEY_STAMP_WORDS] = {0xbf58476d1ce4e5b9, 0x94d049bb133111eb,
+                                                       0xff51afd7ed558ccd, 0xc4ceb9fe1a85ec53,
+                                                       0xd6e8feb86659fd93};
+    uint64_t hash = number;
     PUBLISH(&entry->number, 0);
     PUBLISH(&entry->entered_ns, now.tv_sec * INT64_C(1000000000) + now.tv_nsec);
     for (int i = 0; i < SLEY_STAMP_WORDS; i++) {
         PUBLISH(&entry->stamp[i], words[i]);
-        hash = sley_mix(hash, words[i]);
+        hash += words[i] * factors[i];
     }
     PUBLISH(&entry->number, number);
     PUBLISH(&flight->entered, number);
-    return (uint32_t)(hash ^ hash >> 32);
+    return (uint32_t)(sley_mix(0, hash) >> 32);
 }
 
 void sley_flight_refuse(struct sley_flight *flight, enum sley_call_kind kind, const char *reason)

@@ -261,8 +261,9 @@ static struct parcel take_parcel(const struct pipeline *pipeline, struct sley_ti
                                  int64_t index)
 {
     const struct sley_exchange *exchange = pipeline->exchange;
+    int64_t cut = sley_plan_crosses_hosts(pipeline->problem->plan) ? SLEY_NETWORK_CUT : 1;
     struct sley_batch batch =
-        sley_batch_take(pipeline->problem, next, exchange->capacity / (int64_t)sizeof(float));
+        sley_batch_take(pipeline->problem, next, exchange->capacity / (int64_t)sizeof(float) / cut);
     return (struct parcel){
         .batch = batch,
         .partials = {SLEY_LANE_PARTIALS, exchange->steps[SLEY_LANE_PARTIALS] + 1 + index, false,

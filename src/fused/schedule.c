@@ -22,7 +22,11 @@ static int64_t even_cut(int64_t total, int64_t most, int64_t unit)
 static void settle(const struct sley_problem *problem, struct sley_tile *tile)
 {
     static const struct sley_tiling on_cpu = {MAX_TILE_ROWS, ROW_UNIT, SLEY_TILE_FLOATS};
-    const struct sley_tiling *most = problem->plan->backend ? &problem->plan->tiling : &on_cpu;
+    static const struct sley_tiling across_hosts = {MAX_TILE_ROWS, ROW_UNIT,
+                                                    SLEY_TILE_FLOATS / SLEY_NETWORK_CUT};
+    const struct sley_tiling *most = problem->plan->backend ? &problem->plan->tiling
+                                     : sley_plan_crosses_hosts(problem->plan) ? &across_hosts
+                                                                              : &on_cpu;
     for (; !sley_tile_is_end(problem, tile); *tile = (struct sley_tile){.group = tile->group + 1}) {
         int64_t m = sley_problem_rows(problem, tile->group);
         int64_t n = problem->plan->group[tile->group].weights.n;

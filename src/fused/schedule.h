@@ -26,6 +26,15 @@ struct sley_batch {
     double cost; /* the sum of sley_tile_cost() */
 };
 
+/* Between hosts, tiles and batches are smaller by this factor: nothing hides the last one's trip.
+ */
+#define SLEY_NETWORK_CUT 2
+
+static inline bool sley_plan_crosses_hosts(const sley_gmm_plan *plan)
+{
+    return plan->exchange && plan->comm->news;
+}
+
 struct sley_tile sley_tile_first(const struct sley_problem *problem);
 void sley_tile_next(const struct sley_problem *problem, struct sley_tile *tile);
 
