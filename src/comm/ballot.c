@@ -20,7 +20,7 @@ static void drop_in_box(const sley_comm *comm, int rank, struct cast cast)
 void sley_ballot_hear(sley_comm *comm, int from, const void *data, size_t bytes)
 {
     struct cast cast;
-    if (sley_notice_read(&cast, sizeof cast, data, bytes))
+    if (sley_read_exactly(&cast, sizeof cast, data, bytes))
         drop_in_box(comm, from, cast);
 }
 

@@ -110,6 +110,17 @@ void sley_enrol_start(struct sley_control *control)
     sley_bell_ring(&control->start_bell);
 }
 
+sley_status sley_enrol_fail_late(const sley_comm *comm, struct sley_rankset ranks, const char *what)
+{
+    struct sley_error *error = sley_error_last();
+    sley_fail(SLEY_ETIMEDOUT, "start-up of %d ranks timed out after %g s: ", comm->size,
+              (double)comm->timeout_us / 1e6);
+    error->ranks = ranks;
+    sley_append_ranks(error->message, sizeof error->message, &ranks);
+    sley_append(error->message, sizeof error->message, " %s", what);
+    return SLEY_ETIMEDOUT;
+}
+
 void sley_enrol_finish(sley_comm *comm)
 {
     const struct sley_control *control = comm->control;

@@ -20,6 +20,10 @@ void sley_enrol_start(struct sley_control *control);
 /* The host that the rank pretends to be on. */
 sley_status sley_enrol_pretend_host(int *label, const struct sley_config *config, int rank);
 
+/* SLEY_ETIMEDOUT, blaming `ranks` for start-up. `what` is what they did: "stalled". */
+sley_status sley_enrol_fail_late(const sley_comm *comm, struct sley_rankset ranks,
+                                 const char *what);
+
 /* Every rank calls this, once it has started. */
 void sley_enrol_finish(sley_comm *comm);
 

@@ -50,14 +50,10 @@ static sley_status fail_missing(sley_comm *comm)
             sley_rankset_add(&missing, r);
     }
     struct sley_error *error = sley_error_last();
-    sley_fail(SLEY_ETIMEDOUT, "start-up of %d ranks timed out after %g s: ", comm->size,
-              (double)comm->timeout_us / 1e6);
     bool stalled = sley_rankset_next(&missing, 0) < 0;
     if (stalled)
         sley_rankset_add(&missing, comm->control->usher);
-    error->ranks = missing;
-    sley_append_ranks(error->message, sizeof error->message, &missing);
-    sley_append(error->message, sizeof error->message, stalled ? " stalled" : " did not join");
+    sley_enrol_fail_late(comm, missing, stalled ? "stalled" : "did not join");
     sley_append_root_trouble(error->message, sizeof error->message, comm->control);
     return sley_control_fail(comm->control, comm->rank);
 }

@@ -5,8 +5,6 @@
 #include "comm/watch/lag.h"
 #include "transport/network.h"
 
-#include <string.h>
-
 static sley_notice_fn *const handlers[SLEY_NOTICE_COUNT] = {
     [SLEY_NOTICE_BEAT] = sley_news_hear_beat,
     [SLEY_NOTICE_RECORD] = sley_mirror_hear_record,
@@ -34,11 +32,4 @@ void sley_notice_take(sley_comm *comm, int from, int kind, const void *data, siz
     struct sley_error callers = *sley_error_last();
     handlers[kind](comm, from, data, bytes);
     sley_error_raise(&callers);
-}
-
-bool sley_notice_read(void *value, size_t bytes, const void *data, size_t given)
-{
-    if (given == bytes)
-        memcpy(value, data, bytes);
-    return given == bytes;
 }

@@ -2,6 +2,7 @@
 #ifndef SLEY_COMM_NOTICE_H
 #define SLEY_COMM_NOTICE_H
 
+#include "base/bytes.h"
 #include "comm/comm.h"
 
 #define SLEY_MAX_NOTICE 4096 /* bytes */
@@ -31,8 +32,5 @@ void sley_notice_send(sley_comm *comm, int peer, enum sley_notice_kind kind, con
 
 /* Hand one that has arrived to its handler. */
 void sley_notice_take(sley_comm *comm, int from, int kind, const void *data, size_t bytes);
-
-/* For a handler: copy a notice that must have just `bytes`. */
-bool sley_notice_read(void *value, size_t bytes, const void *data, size_t given);
 
 #endif

@@ -60,7 +60,7 @@ void sley_seat_hear_release(sley_comm *comm, int from, const void *data, size_t 
     (void)from;
     struct sley_member *self = sley_comm_member(comm, comm->rank);
     struct release release;
-    if (!sley_notice_read(&release, sizeof release, data, bytes))
+    if (!sley_read_exactly(&release, sizeof release, data, bytes))
         return;
     sley_lag_charge(sley_lag_of(comm, comm->rank, true), release.lag_ns);
     if (atomic_compare_exchange_strong(&self->seat.mark, &release.mark,

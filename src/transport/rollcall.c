@@ -26,17 +26,11 @@ sley_status sley_rollcall_open(struct sley_rollcall *call, const struct sley_job
     return SLEY_OK;
 }
 
-bool sley_frame_read(void *value, size_t bytes, struct sley_frame frame)
-{
-    if (frame.bytes == bytes)
-        memcpy(value, frame.data, bytes);
-    return frame.bytes == bytes;
-}
-
 sley_status sley_frame_raise(struct sley_frame frame)
 {
     struct sley_error error;
-    if (!sley_frame_read(&error, sizeof error, frame) || error.status == SLEY_OK)
+    if (!sley_read_exactly(&error, sizeof error, frame.data, frame.bytes) ||
+        error.status == SLEY_OK)
         return sley_fail(SLEY_EMISMATCH, "another host sent a damaged error during start-up");
     error.message[sizeof error.message - 1] = '\0';
     return sley_error_raise(&error);
@@ -63,10 +57,12 @@ static sley_status hear_root(struct sley_rollcall *call, struct sley_frame frame
     if (frame.kind == SLEY_FRAME_ERROR)
         return sley_frame_raise(frame);
     if (frame.kind == SLEY_FRAME_ROSTER) {
-        good = call->accepted = sley_frame_read(&call->roster, sizeof call->roster, frame);
+        good = call->accepted =
+            sley_read_exactly(&call->roster, sizeof call->roster, frame.data, frame.bytes);
     } else if (frame.kind == SLEY_FRAME_PLACEMENT && !call->placed) {
-        good = call->placed = sley_frame_read(&call->placement, sizeof call->placement, frame) &&
-                              has_good_labels(&call->placement);
+        good = call->placed =
+            sley_read_exactly(&call->placement, sizeof call->placement, frame.data, frame.bytes) &&
+            has_good_labels(&call->placement);
     } else if (frame.kind == SLEY_FRAME_GATHERED && call->gathering) {
         if (!sley_bytes_append(&call->gathered, frame.data, frame.bytes))
             return sley_fail(SLEY_ENOMEM, "out of memory: start-up needs %zu bytes", frame.bytes);

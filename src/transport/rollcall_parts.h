@@ -2,6 +2,7 @@
 #ifndef SLEY_TRANSPORT_ROLLCALL_PARTS_H
 #define SLEY_TRANSPORT_ROLLCALL_PARTS_H
 
+#include "base/bytes.h"
 #include "transport/rollcall.h"
 
 enum sley_frame_kind {
@@ -15,9 +16,6 @@ enum sley_frame_kind {
 
 /* Of a frame from one that has shown the token, or from the root. */
 #define SLEY_FRAME_LIMIT (16 << 20)
-
-/* Copy a frame that must have just `bytes`. */
-bool sley_frame_read(void *value, size_t bytes, struct sley_frame frame);
 
 /* Raise the error that a frame carries. */
 sley_status sley_frame_raise(struct sley_frame frame);

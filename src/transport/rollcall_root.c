@@ -136,7 +136,8 @@ static void turn_away(struct sley_caller *caller, const struct sley_error *error
 static bool read_report(struct sley_report *report, struct sley_frame frame)
 {
     struct sley_report given;
-    if (frame.kind != SLEY_FRAME_REPORT || !sley_frame_read(&given, sizeof given, frame) ||
+    if (frame.kind != SLEY_FRAME_REPORT ||
+        !sley_read_exactly(&given, sizeof given, frame.data, frame.bytes) ||
         given.size > SLEY_MAX_RANKS || given.usher < 0 || given.usher >= given.size ||
         !sley_rankset_has(&given.ranks, given.usher) ||
         sley_rankset_next(&given.ranks, given.size) >= 0)

@@ -137,17 +137,6 @@ int sley_envoy_descriptor(const struct sley_envoy *envoy)
     return envoy->call ? envoy->call->watcher : -1;
 }
 
-static sley_status fail_stalled(const struct sley_envoy *envoy, struct sley_rankset ranks)
-{
-    struct sley_error *error = sley_error_last();
-    sley_fail(SLEY_ETIMEDOUT, "start-up of %d ranks timed out after %g s: ", envoy->comm->size,
-              (double)envoy->comm->timeout_us / 1e6);
-    error->ranks = ranks;
-    sley_append_ranks(error->message, sizeof error->message, &ranks);
-    sley_append(error->message, sizeof error->message, " stalled");
-    return SLEY_ETIMEDOUT;
-}
-
 static struct sley_rankset unconnected(const sley_comm *comm)
 {
     struct sley_rankset ranks = {0};
@@ -199,7 +188,7 @@ static sley_status connect_host(struct sley_envoy *envoy)
                                            .patience = SLEY_WAIT_SLEEP,
                                            .timeout_us = comm->timeout_us});
     return st == SLEY_ETIMEDOUT && envoy->call->failure.status == SLEY_OK && !all_connected(envoy)
-               ? fail_stalled(envoy, unconnected(comm))
+               ? sley_enrol_fail_late(comm, unconnected(comm), "stalled")
                : st;
 }
 
@@ -217,7 +206,7 @@ static sley_status gather(struct sley_envoy *envoy, const struct sley_bytes *pie
             break;
         st = envoy->poll(envoy->arg);
         if (st == SLEY_OK && timeout_us > 0 && sley_now_ns() / 1000 - from_us > timeout_us)
-            st = fail_stalled(envoy, sley_rollcall_laggards(call));
+            st = sley_enrol_fail_late(envoy->comm, sley_rollcall_laggards(call), "stalled");
         if (st == SLEY_OK)
             poll(&(struct pollfd){.fd = call->watcher, .events = POLLIN}, 1, POLL_MS);
     }

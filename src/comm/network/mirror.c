@@ -221,7 +221,7 @@ void sley_mirror_hear_record(sley_comm *comm, int from, const void *data, size_t
 {
     struct record record;
     bool brief = bytes == BRIEF_BYTES;
-    if (!sley_notice_read(&record, brief ? BRIEF_BYTES : sizeof record, data, bytes) ||
+    if (!sley_read_exactly(&record, brief ? BRIEF_BYTES : sizeof record, data, bytes) ||
         record.rank < 0 || record.rank >= comm->size || record.awaited < 0 ||
         record.awaited >= comm->size ||
         comm->hosts->host_of[record.rank] != comm->hosts->host_of[from])
@@ -264,7 +264,7 @@ void sley_mirror_hear_failure(sley_comm *comm, int from, const void *data, size_
 {
     (void)from;
     struct failure failure;
-    if (!sley_notice_read(&failure, sizeof failure, data, bytes) || failure.author < 0 ||
+    if (!sley_read_exactly(&failure, sizeof failure, data, bytes) || failure.author < 0 ||
         failure.author >= comm->size || !sley_comm_is_remote(comm, failure.author) ||
         failure.status == SLEY_OK || atomic_load(&comm->control->failed_by) != 0)
         return;

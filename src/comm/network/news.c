@@ -135,7 +135,7 @@ void sley_news_hear_beat(sley_comm *comm, int from, const void *data, size_t byt
 {
     struct beat beat;
     int host = comm->hosts->host_of[from];
-    if (!sley_notice_read(&beat, sizeof beat, data, bytes) || beat.speaker < 0)
+    if (!sley_read_exactly(&beat, sizeof beat, data, bytes) || beat.speaker < 0)
         return;
     sley_mirror_note_clock(comm, from, beat.sent_ns);
     atomic_store(&sley_mirror_host(comm, host)->heard_ns, sley_now_ns());

@@ -110,7 +110,7 @@ void sley_ledger_hear(sley_comm *comm, int from, const void *data, size_t bytes)
 {
     struct sley_ledger theirs;
     struct sley_ledger ours;
-    if (!sley_notice_read(&theirs, sizeof theirs, data, bytes) ||
+    if (!sley_read_exactly(&theirs, sizeof theirs, data, bytes) ||
         sley_rankset_next(&theirs.members, comm->size) >= 0 ||
         sley_rankset_next(&theirs.proposal, comm->size) >= 0)
         return;

@@ -51,7 +51,7 @@ void sley_lag_hear(sley_comm *comm, int from, const void *data, size_t bytes)
 {
     (void)from;
     struct waiting waiting;
-    if (sley_notice_read(&waiting, sizeof waiting, data, bytes))
+    if (sley_read_exactly(&waiting, sizeof waiting, data, bytes))
         sley_lag_post(comm, waiting.number, sley_now_ns() - waiting.waited_ns);
 }
 
