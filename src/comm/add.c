@@ -9,42 +9,67 @@
 
 struct claim {
     sley_comm *comm;
-    _Atomic int32_t *lock;
-    int holder; /* as last seen */
+    struct sley_add_lock *lock;
+    int holder; /* as last seen; the heir counts as one */
 };
 
 static bool try_lock(void *arg)
 {
     struct claim *claim = arg;
-    int32_t seen = atomic_load(claim->lock);
-    if (seen == 0 && atomic_compare_exchange_strong(claim->lock, &seen, claim->comm->rank + 1))
-        return true;
-    claim->holder = seen - 1;
+    struct sley_add_lock *lock = claim->lock;
+    const int32_t self = claim->comm->rank + 1;
+    int32_t other = atomic_load(&lock->holder);
+    if (other == 0) {
+        const int32_t heir = atomic_load(&lock->heir);
+        if (heir != 0 && heir != self)
+            other = heir;
+        else if (atomic_compare_exchange_strong(&lock->holder, &other, self))
+            return true;
+    }
+    claim->holder = other - 1;
     return false;
 }
 
+/* A rank that adds in a loop holds the lock nearly all the time, and a sleeper would never find it
+ * free. So a slow waiter books the next turn. */
 static sley_status watch_holder(void *arg)
 {
     const struct claim *claim = arg;
     sley_comm *comm = claim->comm;
+    atomic_compare_exchange_strong(&claim->lock->heir, &(int32_t){0}, comm->rank + 1);
     sley_status st = sley_control_status(comm->control);
     /* A rank may let go and then leave, so the lock is read again after its state. */
     if (st != SLEY_OK || !sley_member_gone(sley_comm_member(comm, claim->holder)) ||
-        atomic_load(claim->lock) != claim->holder + 1)
+        (atomic_load(&claim->lock->holder) != claim->holder + 1 &&
+         atomic_load(&claim->lock->heir) != claim->holder + 1))
         return st;
     sley_fail_gone(comm->control, claim->holder);
     return sley_control_fail(comm->control, comm->rank);
 }
 
-static sley_status acquire(sley_comm *comm, _Atomic int32_t *lock)
+/* Gives up only when no turn has ended for a whole timeout: ranks that work are not at fault. */
+static bool await_lock(struct claim *claim)
+{
+    const sley_comm *comm = claim->comm;
+    sley_status st = SLEY_OK;
+    uint32_t turns = 0;
+    do {
+        turns = atomic_load(&claim->lock->turns);
+        st = sley_wait(&(struct sley_wait){.ready = try_lock,
+                                           .poll = watch_holder,
+                                           .arg = claim,
+                                           .patience = sley_local_patience(comm->patience),
+                                           .timeout_us = comm->timeout_us});
+    } while (st == SLEY_ETIMEDOUT && sley_control_status(comm->control) == SLEY_OK &&
+             atomic_load(&claim->lock->turns) != turns);
+    atomic_compare_exchange_strong(&claim->lock->heir, &(int32_t){comm->rank + 1}, 0);
+    return st == SLEY_OK;
+}
+
+static sley_status acquire(sley_comm *comm, struct sley_add_lock *lock)
 {
     struct claim claim = {.comm = comm, .lock = lock};
-    if (try_lock(&claim) ||
-        sley_wait(&(struct sley_wait){.ready = try_lock,
-                                      .poll = watch_holder,
-                                      .arg = &claim,
-                                      .patience = sley_local_patience(comm->patience),
-                                      .timeout_us = comm->timeout_us}) == SLEY_OK)
+    if (try_lock(&claim) || await_lock(&claim))
         return SLEY_OK;
     sley_status st = sley_control_status(comm->control);
     if (st != SLEY_OK)
@@ -55,6 +80,15 @@ static sley_status acquire(sley_comm *comm, _Atomic int32_t *lock)
               comm->rank, (double)comm->timeout_us / 1e6);
     sley_rankset_add(&sley_error_last()->ranks, claim.holder);
     return sley_control_fail(comm->control, comm->rank);
+}
+
+static void release(struct sley_add_lock *lock)
+{
+    /* Relaxed: only the holder writes it, and waiters look only for a change. */
+    uint32_t turns = atomic_load_explicit(&lock->turns, memory_order_relaxed);
+    atomic_store_explicit(&lock->turns, turns + 1, memory_order_relaxed);
+    /* Release, paired with try_lock(): the next holder adds to these sums. */
+    atomic_store_explicit(&lock->holder, 0, memory_order_release);
 }
 
 static void add_block(const sley_comm *comm, void *dst, const void *src, size_t bytes,
@@ -79,13 +113,12 @@ sley_status sley_comm_add(sley_comm *comm, struct sley_remote dst, const void *s
     for (int64_t done = 0; done < (int64_t)bytes;) {
         int64_t offset = dst.offset + done;
         int64_t length = sley_min((int64_t)bytes - done, BLOCK_BYTES - offset % BLOCK_BYTES);
-        _Atomic int32_t *lock = &owner->add_locks[offset / BLOCK_BYTES % SLEY_ADD_LOCKS].holder;
+        struct sley_add_lock *lock = &owner->add_locks[offset / BLOCK_BYTES % SLEY_ADD_LOCKS];
         sley_status st = acquire(comm, lock);
         if (st != SLEY_OK)
             return st;
         add_block(comm, (char *)dst.address + done, (const char *)src + done, length, dtype);
-        /* Release, paired with try_lock(): the next holder adds to these sums. */
-        atomic_store_explicit(lock, 0, memory_order_release);
+        release(lock);
         done += length;
     }
     return SLEY_OK;

@@ -81,8 +81,10 @@ struct sley_member {
     struct sley_error error;
 
     /* Blocks of this rank's windows share these in turn; see comm/add.h. */
-    struct {
+    struct sley_add_lock {
         _Alignas(SLEY_APART) _Atomic int32_t holder; /* 1 + its rank, or 0 */
+        _Atomic int32_t heir;   /* likewise: a slow waiter, who has the next turn */
+        _Atomic uint32_t turns; /* that have ended */
     } add_locks[SLEY_ADD_LOCKS];
 };
 

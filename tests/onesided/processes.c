@@ -2,7 +2,9 @@
 #include "support/hosts.h"
 #include "views.h"
 
+#include <sched.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -26,6 +28,45 @@ static void add_together(sley_comm *comm, void *arg)
         CHECK(own[i] == (float)(ADDS * sley_comm_size(comm)));
 }
 RANK_TEST(adds_from_processes_lose_no_update, run_processes, 4, add_together)
+
+/* On one core, a rank that adds without a pause holds the lock whenever the other gets to look. */
+static void add_beside_busy(sley_comm *comm, void *arg)
+{
+    static float ones[4096];
+    for (size_t i = 0; i < COUNT(ones); i++)
+        ones[i] = 1;
+    sley_window *window = zeroed_window(comm, 2 * sizeof ones);
+    float *own = own_copy(comm, window);
+    _Atomic int32_t *done = (_Atomic int32_t *)(own + COUNT(ones));
+    sley_tensor dst = sley_vector(own, SLEY_F32, COUNT(ones));
+    sley_tensor src = sley_vector(ones, SLEY_F32, COUNT(ones));
+    cpu_set_t cores;
+    CPU_ZERO(&cores);
+    CPU_SET(*(int *)arg, &cores);
+    CHECK(sched_setaffinity(0, sizeof cores, &cores) == 0);
+    if (sley_comm_rank(comm) == 0) {
+        while (atomic_load(done) == 0)
+            CHECK_OK(sley_put_add(window, &dst, &src, 0, NULL));
+    } else {
+        for (int i = 0; i < 30; i++) {
+            usleep(1000);
+            CHECK_OK(sley_put_add(window, &dst, &src, 0, NULL));
+        }
+        sley_tensor flag = sley_vector(done, SLEY_I32, 1);
+        sley_tensor one = sley_vector(&(int32_t){1}, SLEY_I32, 1);
+        CHECK_OK(sley_put_add(window, &flag, &one, 0, NULL));
+        CHECK_OK(sley_flush(window, NULL));
+    }
+    barrier(comm);
+}
+
+static void a_busy_adder_starves_nobody(void **state)
+{
+    (void)state;
+    sley_comm_options options = {sizeof options, .timeout_us = 5000000};
+    int core = sched_getcpu();
+    run_processes(2, &options, add_beside_busy, &core);
+}
 
 static void reach_stopped(sley_comm *comm, void *arg)
 {
@@ -161,6 +202,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(adds_from_processes_lose_no_update),
+        cmocka_unit_test(a_busy_adder_starves_nobody),
         cmocka_unit_test(a_stopped_target_is_reached_and_named),
         cmocka_unit_test(a_death_ends_waits_and_is_named),
         cmocka_unit_test(a_rank_lost_in_an_add_is_named),
