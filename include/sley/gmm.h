@@ -12,36 +12,7 @@
 #include <sley/norm.h>
 #include <sley/stream.h>
 #include <sley/tensor.h>
-
-#define SLEY_MAX_GROUPS 1024
-
-/* The weights of all groups, copied once into the order that the kernels read. They keep their
- * type and so their size. With them, a row's result does not depend on the other rows. Any number
- * of plans and threads may share one. */
-typedef struct sley_weights sley_weights;
-
-typedef enum sley_weights_format {
-    SLEY_WEIGHTS_PLAIN = 0
-} sley_weights_format;
-
-typedef struct sley_weights_options {
-    size_t size;    /* sizeof(sley_weights_options) */
-    int64_t format; /* a sley_weights_format */
-    /* For plans with an activation, either 1, if each view is [K,2N] with the gate's columns first,
-     * or the up projections, which make the views the gates. */
-    int64_t gated;
-    const sley_tensor *up;
-} sley_weights_options;
-
-/* Pack `groups` [K,N] views of one type: fp16, bf16 or fp32. The sources are not used again. */
-SLEY_API sley_status sley_weights_pack(sley_weights **packed, const sley_tensor *weight, int groups,
-                                       const sley_weights_options *options);
-
-/* Free them, once no plan that uses them will run again. Null is ignored. */
-SLEY_API void sley_weights_destroy(sley_weights *packed);
-
-/* The memory that they take. */
-SLEY_API size_t sley_weights_bytes(const sley_weights *packed);
+#include <sley/weights.h>
 
 typedef enum sley_gmm_collective {
     SLEY_GMM_ALLREDUCE = 0,

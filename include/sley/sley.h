@@ -31,6 +31,7 @@
 #include <sley/transfer.h>
 #include <sley/tuning.h>
 #include <sley/watch.h>
+#include <sley/weights.h>
 #include <sley/window.h>
 
 #endif

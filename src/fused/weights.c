@@ -146,7 +146,7 @@ sley_status sley_weights_pack(sley_weights **out, const sley_tensor *weight, int
         st = sley_family_get(&family);
     if (st != SLEY_OK)
         return st;
-    if (options.format != SLEY_WEIGHTS_PLAIN)
+    if (options.format != SLEY_WEIGHTS_AUTO && options.format != SLEY_WEIGHTS_PLAIN)
         return sley_fail(SLEY_EINVAL, "format is %" PRId64 ", which is not a format of weights",
                          options.format);
     if (options.gated != 0 && options.gated != 1)
@@ -172,6 +172,11 @@ void sley_weights_destroy(sley_weights *packed)
         return;
     sley_pages_free(packed->arena, packed->bytes);
     free(packed);
+}
+
+sley_weights_format sley_weights_format_of(const sley_weights *packed)
+{
+    return packed ? SLEY_WEIGHTS_PLAIN : SLEY_WEIGHTS_AUTO;
 }
 
 size_t sley_weights_bytes(const sley_weights *packed)

@@ -5,6 +5,7 @@ set(common_sources
     convert.c
     family.c
     gemm.c
+    gemm_nest.c
     gemm_pack.c
     gemm_plan.c
     gemm_stage.c

@@ -4,7 +4,7 @@
 
 #include "kernel/family.h"
 
-#include <sley/tensor.h>
+#include <sley/weights.h>
 
 /* A tile starts at a multiple of this many columns, and every family's panel width divides it. */
 #define SLEY_GEMM_COLUMN_UNIT 64
@@ -16,6 +16,8 @@ struct sley_gemm_weights {
     const void *data; /* any alignment in place; 64 bytes when packed */
     sley_dtype dtype; /* fp16, bf16 or fp32 */
     bool packed;
+    /* Of packed weights. Only plain ones, which zero stands for too, come from sley_gemm_pack(). */
+    sley_weights_format format;
     int64_t k, n;
     int64_t stride_k, stride_n; /* elements, any sign; unused when packed */
 };

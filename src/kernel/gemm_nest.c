@@ -1,7 +1,7 @@
 /* The matmul's one loop nest. From the outside in: spans of columns, blocks along K, blocks along
  * N, steps of columns, strips of rows. While one block of weights is computed, the kernels
  * prefetch the next. */
-#include "kernel/gemm.h"
+#include "kernel/gemm_nest.h"
 
 #include "kernel/gemm_pack.h"
 #include "kernel/gemm_stage.h"
@@ -47,9 +47,8 @@ struct operand {
     int64_t stride;
 };
 
-size_t sley_gemm_scratch_bytes(const struct sley_family *family)
+size_t sley_nest_scratch_bytes(void)
 {
-    (void)family;
     return sizeof(struct scratch);
 }
 
@@ -247,7 +246,7 @@ static void run_span(struct span *span)
     }
 }
 
-void sley_gemm_run(const struct sley_family *family, const struct sley_gemm_tile *tile,
+void sley_nest_run(const struct sley_family *family, const struct sley_gemm_tile *tile,
                    void *scratch)
 {
     const struct sley_gemm_weights *weights = tile->weights;

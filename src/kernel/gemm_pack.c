@@ -1,9 +1,11 @@
 #include "kernel/gemm_pack.h"
 
+#include "kernel/gemm_nest.h"
+
 #include <stdlib.h>
 #include <string.h>
 
-/* Rows of K that sley_gemm_pack() takes across all columns at once. A multiple of any line's. */
+/* Rows of K that sley_nest_pack() takes across all columns at once. A multiple of any line's. */
 #define KN_BAND 64
 #define NK_BAND 8192
 
@@ -86,7 +88,7 @@ void sley_pack_unit(const struct sley_gemm_format *format, char *panels, int64_t
     }
 }
 
-size_t sley_gemm_packed_bytes(const struct sley_family *family,
+size_t sley_nest_packed_bytes(const struct sley_family *family,
                               const struct sley_gemm_weights *weights)
 {
     const struct sley_gemm_format *format = sley_gemm_format_of(family->gemm, weights->dtype);
@@ -94,7 +96,7 @@ size_t sley_gemm_packed_bytes(const struct sley_family *family,
                                             : 0;
 }
 
-void sley_gemm_pack(const struct sley_family *family, void *dst,
+void sley_nest_pack(const struct sley_family *family, void *dst,
                     const struct sley_gemm_weights *weights)
 {
     const struct sley_gemm_format *format = sley_gemm_format_of(family->gemm, weights->dtype);
