@@ -145,9 +145,12 @@ float *problem_run(const struct problem *problem, const struct sley_family *fami
                    int64_t rows, int64_t tile_cols)
 {
     const struct spec *spec = &problem->spec;
-    struct sley_gemm_weights weights = {
-        problem->w.data,       spec->dtype,          false, spec->k, spec->n,
-        problem->w.row_stride, problem->w.col_stride};
+    struct sley_gemm_weights weights = {.data = problem->w.data,
+                                        .dtype = spec->dtype,
+                                        .k = spec->k,
+                                        .n = spec->n,
+                                        .stride_k = problem->w.row_stride,
+                                        .stride_n = problem->w.col_stride};
     const size_t packed_bytes = spec->packed ? sley_gemm_packed_bytes(family, &weights) : 0;
     void *packed = poisoned_alloc(packed_bytes);
     if (spec->packed) {
