@@ -114,7 +114,7 @@ struct task *task_prepare(char **words)
         worker_fail("the bare loop needs two ranks with pointers to each other");
     if (self->collective.kind <= ALLREDUCE_IN_PLACE) {
         sley_choice choice = {.size = sizeof choice};
-        must(sley_comm_choice(world, &choice, self->collective.count, SLEY_F32, SLEY_SUM));
+        must(sley_comm_get_choice(world, &choice, self->collective.count, SLEY_F32, SLEY_SUM));
         snprintf(task->note, sizeof task->note, "%s", sley_algorithm_name(choice.algorithm));
     }
     return task;

@@ -73,7 +73,7 @@ static sley_gmm_plan *plan_experts(sley_comm *comm, float *weights, int k, int n
 static void load_experts(struct layer *layer, const sley_moe *moe)
 {
     int experts[EXPERTS_A_RANK];
-    sley_moe_local_experts(moe, sley_comm_rank(layer->comm), experts, EXPERTS_A_RANK);
+    sley_moe_local_experts(moe, experts, EXPERTS_A_RANK, sley_comm_rank(layer->comm));
     for (int slot = 0; slot < EXPERTS_A_RANK; slot++) {
         for (int h = 0; h < HIDDEN; h++) {
             for (int i = 0; i < 2 * INNER; i++)

@@ -5,7 +5,8 @@
  * before it. So a kernel and a call on a CUDA stream can signal each other. Nothing is checked.
  *
  * Unless it says otherwise, all the threads of a block call a function together, with the same
- * arguments. Needs compute capability 7.0, and links with nothing. */
+ * arguments. Needs compute capability 7.0, and links with nothing. Names that start with
+ * sley_detail_ are no part of the API. */
 #ifndef SLEY_DEVICE_CUH
 #define SLEY_DEVICE_CUH
 
@@ -58,14 +59,14 @@ __device__ inline int64_t sley_device_add(int64_t *word, int64_t value)
 }
 #endif
 
-__device__ inline int sley_device_thread()
+__device__ inline int sley_detail_thread()
 {
     return (int)(threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z));
 }
 
 /* Paces one thread's spin. The word that tells of a failure lies across PCIe, so it is read only
  * when a wait has turned slow, and then once a millisecond. */
-struct sley_device_patience {
+struct sley_detail_patience {
     unsigned spins = 0;
     int64_t since = 0, now = 0, next = 0;
 
@@ -91,7 +92,7 @@ struct sley_device_patience {
     }
 };
 
-__device__ inline bool sley_device_holds(int64_t signal, sley_compare compare, int64_t value)
+__device__ inline bool sley_detail_holds(int64_t signal, sley_compare compare, int64_t value)
 {
     switch (compare) {
     case SLEY_EQ:
@@ -119,11 +120,11 @@ __device__ inline T *sley_device_peer(const sley_device_window &window, T *own, 
 }
 
 template <typename Word>
-__device__ inline void sley_device_copy_words(char *dst, const char *src, size_t bytes)
+__device__ inline void sley_detail_copy_words(char *dst, const char *src, size_t bytes)
 {
     const size_t threads = blockDim.x * blockDim.y * blockDim.z;
     const size_t count = bytes / sizeof(Word);
-    size_t i = sley_device_thread();
+    size_t i = sley_detail_thread();
     /* Several loads are in flight before the first store, since each may cross a link. */
     for (; i + 3 * threads < count; i += 4 * threads) {
         Word words[4];
@@ -148,13 +149,13 @@ __device__ inline void sley_device_copy(void *dst, const void *src, size_t bytes
     const size_t head = gap < bytes ? gap : bytes;
     const size_t body = (bytes - head) / width * width;
     __syncthreads();
-    sley_device_copy_words<unsigned char>(to, from, head);
+    sley_detail_copy_words<unsigned char>(to, from, head);
     if (width == 16)
-        sley_device_copy_words<uint4>(to + head, from + head, body);
+        sley_detail_copy_words<uint4>(to + head, from + head, body);
     else if (width == 4)
-        sley_device_copy_words<unsigned>(to + head, from + head, body);
+        sley_detail_copy_words<unsigned>(to + head, from + head, body);
     const size_t done = width == 1 ? head : head + body;
-    sley_device_copy_words<unsigned char>(to + done, from + done, bytes - done);
+    sley_detail_copy_words<unsigned char>(to + done, from + done, bytes - done);
     __syncthreads();
 }
 
@@ -178,7 +179,7 @@ __device__ inline void sley_device_signal(const sley_device_window &window, int6
                                           sley_signal_op op, int64_t value, int peer)
 {
     __syncthreads();
-    if (sley_device_thread() != 0)
+    if (sley_detail_thread() != 0)
         return;
     if (op == SLEY_SIGNAL_ADD)
         sley_device_add(sley_device_peer(window, signal, peer), value);
@@ -191,8 +192,8 @@ __device__ inline sley_status sley_device_thread_wait(const sley_device_window &
                                                       const int64_t *signal, sley_compare compare,
                                                       int64_t value, int64_t timeout_us)
 {
-    sley_device_patience patience;
-    while (!sley_device_holds(sley_device_acquire(signal), compare, value)) {
+    sley_detail_patience patience;
+    while (!sley_detail_holds(sley_device_acquire(signal), compare, value)) {
         if (!patience.due())
             continue;
         if (int64_t failed = sley_device_load(window.failed))
@@ -204,11 +205,11 @@ __device__ inline sley_status sley_device_thread_wait(const sley_device_window &
 }
 
 /* Give the whole block its first thread's status. */
-__device__ inline sley_status sley_device_share(sley_status status)
+__device__ inline sley_status sley_detail_share(sley_status status)
 {
     __shared__ sley_status shared;
     __syncthreads();
-    if (sley_device_thread() == 0)
+    if (sley_detail_thread() == 0)
         shared = status;
     __syncthreads();
     return shared;
@@ -221,16 +222,16 @@ __device__ inline sley_status sley_device_wait(const sley_device_window &window,
                                                int64_t value, int64_t timeout_us)
 {
     sley_status status = SLEY_OK;
-    if (sley_device_thread() == 0)
+    if (sley_detail_thread() == 0)
         status = sley_device_thread_wait(window, signal, compare, value, timeout_us);
-    return sley_device_share(status);
+    return sley_detail_share(status);
 }
 
 /* The signals that a gate of `ranks` takes. */
 #define SLEY_DEVICE_GATE_SIGNALS(ranks) ((ranks) + 2)
 
 /* sley_device_gate() for the first thread of a block. */
-__device__ inline sley_status sley_device_thread_gate(const sley_device_window &window,
+__device__ inline sley_status sley_detail_thread_gate(const sley_device_window &window,
                                                       int64_t *signals, int64_t timeout_us)
 {
     int64_t *arrived = signals + window.ranks;
@@ -264,9 +265,9 @@ __device__ inline sley_status sley_device_gate(const sley_device_window &window,
 {
     sley_status status = SLEY_OK;
     __syncthreads();
-    if (sley_device_thread() == 0)
-        status = sley_device_thread_gate(window, signals, timeout_us);
-    return sley_device_share(status);
+    if (sley_detail_thread() == 0)
+        status = sley_detail_thread_gate(window, signals, timeout_us);
+    return sley_detail_share(status);
 }
 
 #endif

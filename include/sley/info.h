@@ -11,7 +11,9 @@ typedef struct sley_setting {
     const char *value;         /* the text in force */
     const char *default_value; /* the text used when the variable is unset or empty */
     const char *help;
-    int64_t number; /* `value` parsed: an integer, microseconds, or the index of a choice */
+    /* `value` parsed: an integer, microseconds, or for a choice between off and on, 0 or 1. Of any
+     * other setting, only `value` is promised. */
+    int64_t number;
 } sley_setting;
 
 /* Row `index`, or null past the last. */

@@ -12,8 +12,8 @@
 #include <sley/stream.h>
 #include <sley/tensor.h>
 
-#define SLEY_MAX_EXPERTS 32768     /* routed and shared together; also a rank's slots */
-#define SLEY_MAX_ROWS_A_TOKEN 1024 /* (top_k + shared_experts) * tensor_ranks */
+#define SLEY_MAX_EXPERTS 32768       /* routed and shared together; also a rank's slots */
+#define SLEY_MAX_ROWS_PER_TOKEN 1024 /* (top_k + shared_experts) * tensor_ranks */
 
 /* As a token's choice: none. In a placement: an empty slot. */
 #define SLEY_NO_EXPERT (-1)
@@ -59,7 +59,7 @@ SLEY_API void sley_moe_destroy(sley_moe *moe);
 
 /* The experts in `rank`'s slots. Writes at most `capacity` of them, and returns how many slots
  * there are, or -1 for a bad argument. */
-SLEY_API int sley_moe_local_experts(const sley_moe *moe, int rank, int *experts, int capacity);
+SLEY_API int sley_moe_local_experts(const sley_moe *moe, int *experts, int capacity, int rank);
 
 /* Where the tokens of one batch went. Dispatch fills it in, and any number of later dispatches and
  * combines may follow it, with rows of any width and type. It keeps the memory of its largest

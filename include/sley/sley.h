@@ -1,11 +1,16 @@
-/* Sley: run one model on many ranks. This header brings in the whole API.
+/* Sley: run one model on many ranks. This header brings in the whole API, but for <sley/net.h>,
+ * which is for plug-ins, and <sley/device.cuh>, which is for CUDA kernels.
  *
  * Conventions:
  *  - A function that can fail returns a sley_status, and writes its outputs only on success.
- *  - Arguments come in this order: the handle, what is written, what is read, the stream.
- *  - An option struct starts with its own `size` and only ever grows at the end. A zero member
- *    means the default, and so does a null pointer to the struct where it is optional.
- *  - Enum values are permanent. */
+ *  - Arguments come in this order: the handle, what is written, what is read, the timeout, the
+ *    stream. A call that makes a handle takes the place for it first.
+ *  - A struct that starts with `size`, which the caller sets to its sizeof, may grow at the end. As
+ *    an input, a zero member means the default, and so does a null pointer where the struct is
+ *    optional. As an output, it is filled in as far as `size`, with zeros for members that the
+ *    library lacks. The other structs that a caller holds never change.
+ *  - Enum values are permanent, and any enum may gain more. Take an unknown status for a failure.
+ *  - A SLEY_MAX_ limit may rise, unless it is the length of an array in a struct. */
 #ifndef SLEY_H
 #define SLEY_H
 

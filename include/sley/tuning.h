@@ -76,8 +76,8 @@ SLEY_API sley_status sley_comm_force(sley_comm *comm, const sley_choice *choice)
 
 /* What the next such allreduce would use. Waits for the rank's queued operations; peers take no
  * part. The caller sets `choice->size`. */
-SLEY_API sley_status sley_comm_choice(sley_comm *comm, sley_choice *choice, size_t count,
-                                      sley_dtype dtype, sley_op op);
+SLEY_API sley_status sley_comm_get_choice(sley_comm *comm, sley_choice *choice, size_t count,
+                                          sley_dtype dtype, sley_op op);
 
 /* The same with no communicator, for ranks that would share this thread's CPUs and settings.
  * `text` receives the reasons in lines, cut to `capacity` bytes; it may be null. */

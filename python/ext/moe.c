@@ -39,13 +39,13 @@ FUNCTION(moe_local_experts)
 {
     const sley_moe *moe = object_of(take_handle(call, &moe_kind));
     int rank = take_int(call, "rank");
-    int slots = call->failed ? 0 : sley_moe_local_experts(moe, rank, NULL, 0);
+    int slots = call->failed ? 0 : sley_moe_local_experts(moe, NULL, 0, rank);
     if (slots < 0)
         call_refuse(call, "there is no rank %d", rank);
     int *experts = call_alloc(call, slots, sizeof *experts);
     if (!experts)
         return NULL;
-    sley_moe_local_experts(moe, rank, experts, slots);
+    sley_moe_local_experts(moe, experts, slots, rank);
     return PyBytes_FromStringAndSize((const char *)experts, (Py_ssize_t)(slots * sizeof *experts));
 }
 

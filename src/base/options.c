@@ -7,7 +7,7 @@
 
 static sley_status check_size(size_t size, const char *type_name)
 {
-    if (size >= sizeof(size_t) && size <= LARGEST_STRUCT && size % 4 == 0)
+    if (size >= sizeof(size_t) && size <= LARGEST_STRUCT && size % sizeof(int64_t) == 0)
         return SLEY_OK;
     return sley_fail(SLEY_EINVAL, "%s.size is %zu; set it to sizeof(%s)", type_name, size,
                      type_name);

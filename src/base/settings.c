@@ -105,8 +105,8 @@ static const struct rule rules[SLEY_SETTING_COUNT] = {
     [SLEY_SETTING_ALLREDUCE_PROTOCOL] = {"SLEY_ALLREDUCE_PROTOCOL", "auto",
                                          "Its protocol: auto, line, cached or streaming", CHOICE,
                                          .choices = "auto|line|cached|streaming"},
-    [SLEY_SETTING_ALLREDUCE_CHUNK] =
-        {"SLEY_ALLREDUCE_CHUNK", "0",
+    [SLEY_SETTING_ALLREDUCE_CHUNK_BYTES] =
+        {"SLEY_ALLREDUCE_CHUNK_BYTES", "0",
          "Bytes in one step of its pipeline; 0 for the planner's choice", INTEGER, .high = 1 << 30},
     [SLEY_SETTING_ALLREDUCE_CHANNELS] =
         {"SLEY_ALLREDUCE_CHANNELS", "0",

@@ -78,7 +78,7 @@ sley_status sley_tuning_read(struct sley_tuning *tuning, int ranks)
     tuning->forced = (sley_choice){
         .algorithm = sley_setting_number(SLEY_SETTING_ALLREDUCE),
         .protocol = sley_setting_number(SLEY_SETTING_ALLREDUCE_PROTOCOL),
-        .chunk_bytes = sley_setting_number(SLEY_SETTING_ALLREDUCE_CHUNK),
+        .chunk_bytes = sley_setting_number(SLEY_SETTING_ALLREDUCE_CHUNK_BYTES),
         .channels = sley_setting_number(SLEY_SETTING_ALLREDUCE_CHANNELS),
         .windows = sley_setting_number(SLEY_SETTING_ALLREDUCE_WINDOWS),
     };

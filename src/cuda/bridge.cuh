@@ -14,7 +14,7 @@ namespace
 __device__ inline sley_status await_host(const sley_bridge_args &args, int64_t done)
 {
     sley_board *board = args.board;
-    sley_device_patience patience;
+    sley_detail_patience patience;
     int64_t heartbeat = 0;
     /* Acquire, paired with the store in ask(): the request and the pinned data are there. */
     while (sley_device_acquire(&board->asked) == done) {

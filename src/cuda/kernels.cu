@@ -43,10 +43,10 @@ KERNEL(sley_signal_kernel, sley_signal_args)
         return;
     }
     auto holds = [&] {
-        return sley_device_holds(sley_device_acquire(args.signal), (sley_compare)args.how,
+        return sley_detail_holds(sley_device_acquire(args.signal), (sley_compare)args.how,
                                  args.value);
     };
-    for (sley_device_patience patience; !holds();) {
+    for (sley_detail_patience patience; !holds();) {
         if (!patience.due())
             continue;
         if (sley_device_load(&args.board->failed))

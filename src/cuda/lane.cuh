@@ -14,7 +14,7 @@ __device__ __noinline__ void deliver(sley_board *board, int64_t *place, int64_t 
 {
     const int64_t commit_us = 10000000;
     sley_device_release(place, verdict);
-    sley_device_patience patience;
+    sley_detail_patience patience;
     while (!patience.due() || (!sley_device_load(&board->failed) && !patience.expired(commit_us))) {
     }
 }
@@ -62,7 +62,7 @@ struct Awaited {
 /* False if it gave up, and the communicator has failed. */
 __device__ __noinline__ bool spin(const sley_fabric &fabric, Awaited awaited)
 {
-    sley_device_patience patience;
+    sley_detail_patience patience;
     while (!awaited.has_come()) {
         if (!patience.due())
             continue;

@@ -89,7 +89,7 @@ static void sum_by_each_algorithm(sley_comm *comm, void *arg)
             struct sum sum = {SLEY_F32 + (seed + algorithm) % 4, counts[i], seed, false};
             force(comm, (sley_choice){.algorithm = algorithm}, &sum);
             sley_choice used = {.size = sizeof used};
-            CHECK_OK(sley_comm_choice(comm, &used, sum.count, sum.dtype, SLEY_SUM));
+            CHECK_OK(sley_comm_get_choice(comm, &used, sum.count, sum.dtype, SLEY_SUM));
             bool needs_hosts = algorithm > SLEY_ALGORITHM_ATOMIC_ADD;
             CHECK(used.algorithm == algorithm || needs_hosts ||
                   algorithm <= SLEY_ALGORITHM_FLAG_IN_LINE || sum.count == 0);

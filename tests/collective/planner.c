@@ -34,7 +34,7 @@ static void write_profile(const char *text)
 static sley_choice choice_for(sley_comm *comm, size_t count)
 {
     sley_choice choice = {.size = sizeof choice};
-    CHECK_OK(sley_comm_choice(comm, &choice, count, SLEY_I32, SLEY_SUM));
+    CHECK_OK(sley_comm_get_choice(comm, &choice, count, SLEY_I32, SLEY_SUM));
     return choice;
 }
 
@@ -99,11 +99,11 @@ static void expect_the_tree(sley_comm *comm, void *arg)
 static void all_ranks_follow_the_settings_of_rank_0(void **state)
 {
     (void)state;
-    run_job((struct job){
-        {{"SLEY_ALLREDUCE=tree", "SLEY_ALLREDUCE_CHUNK=8192", "SLEY_ALLREDUCE_PROTOCOL=streaming"},
-         {"SLEY_ALLREDUCE=ring", "SLEY_PROFILE=/nowhere", "SLEY_TUNER=/nowhere"},
-         {"SLEY_DETERMINISTIC=off", "SLEY_ALLREDUCE_CHUNK=64"}},
-        .body = expect_the_tree});
+    run_job((struct job){{{"SLEY_ALLREDUCE=tree", "SLEY_ALLREDUCE_CHUNK_BYTES=8192",
+                           "SLEY_ALLREDUCE_PROTOCOL=streaming"},
+                          {"SLEY_ALLREDUCE=ring", "SLEY_PROFILE=/nowhere", "SLEY_TUNER=/nowhere"},
+                          {"SLEY_DETERMINISTIC=off", "SLEY_ALLREDUCE_CHUNK_BYTES=64"}},
+                         .body = expect_the_tree});
 }
 
 static void compare_choices(sley_comm *comm, void *arg)

@@ -275,6 +275,8 @@ static void give_bad_arguments(int rank, void *arg)
     } newer = {{.size = sizeof newer}, 1};
     CHECK_FAILS(sley_comm_init_all(&comm, 1, &newer.known), SLEY_EUNSUPPORTED, "sets a member");
     CHECK(comm == NULL);
+    sley_comm_options torn = {.size = offsetof(sley_comm_options, name) + 4};
+    CHECK_FAILS(sley_comm_init_all(&comm, 1, &torn), SLEY_EINVAL, "set it to sizeof");
     /* An older program's struct ends before `threads`. */
     sley_comm_options older = {.size = 16, .timeout_us = 5, .threads = -1};
     CHECK_OK(sley_comm_init_all(&comm, 1, &older));

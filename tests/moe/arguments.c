@@ -34,7 +34,7 @@ static void try_descs(sley_comm *comm, void *arg)
     refuse_desc(comm, (sley_moe_desc){.experts = 4, .elastic_info = info, 7}, "it must be 8");
     refuse_desc(comm, (sley_moe_desc){.experts = 4, .elastic_info = info, 8}, "ranks left, is 1");
     CHECK_FAILS(sley_moe_create(NULL, comm, NULL), SLEY_EINVAL, "moe is null");
-    CHECK(sley_moe_local_experts(NULL, 0, NULL, 0) == -1);
+    CHECK(sley_moe_local_experts(NULL, NULL, 0, 0) == -1);
 }
 
 static void bad_descriptions_are_refused(void **state)
@@ -74,7 +74,7 @@ static void try_outputs(struct trip *trip)
     REFUSED(dispatch, trip->ids.dtype, SLEY_F32, SLEY_EINVAL, "must be int32 or int64");
     REFUSED(dispatch, trip->counts.shape[0], 3, SLEY_EINVAL, "this rank's slots, 4");
     REFUSED(dispatch, trip->origins.shape[1], 2, SLEY_EINVAL, "dimension 1 of origins");
-    sley_tensor huge = {trip->ids.data, SLEY_I32, 2, .shape = {5, SLEY_MAX_ROWS_A_TOKEN + 1}};
+    sley_tensor huge = {trip->ids.data, SLEY_I32, 2, .shape = {5, SLEY_MAX_ROWS_PER_TOKEN + 1}};
     REFUSED(dispatch, trip->dispatch.ids, &huge, SLEY_EINVAL, "the most is 1024");
     huge.shape[0] = INT32_MAX;
     huge.shape[1] = 2;

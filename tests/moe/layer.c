@@ -103,7 +103,7 @@ struct experts {
 static struct experts load_experts(sley_comm *comm, const sley_moe *moe, const struct run *run)
 {
     int ids[EXPERTS + 1];
-    struct experts experts = {sley_moe_local_experts(moe, sley_comm_rank(comm), ids, EXPERTS + 1),
+    struct experts experts = {sley_moe_local_experts(moe, ids, EXPERTS + 1, sley_comm_rank(comm)),
                               .inner = INNER / run->tensor_ranks};
     int first = sley_comm_rank(comm) % run->tensor_ranks * experts.inner;
     sley_tensor gate[EXPERTS + 1];

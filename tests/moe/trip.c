@@ -82,7 +82,7 @@ static int make_handles(struct trip *trip)
     int wanted[MAX_TEST_SLOTS];
     int got[MAX_TEST_SLOTS];
     int slots = batch_slots(batch, trip->rank / batch->tensor_ranks, wanted);
-    CHECK(sley_moe_local_experts(trip->moe, trip->rank, got, MAX_TEST_SLOTS) == slots);
+    CHECK(sley_moe_local_experts(trip->moe, got, MAX_TEST_SLOTS, trip->rank) == slots);
     CHECK(memcmp(got, wanted, (size_t)slots * sizeof *got) == 0);
     return slots;
 }

@@ -135,8 +135,8 @@ sley_status sley_comm_force(sley_comm *comm, const sley_choice *choice)
     return SLEY_OK;
 }
 
-sley_status sley_comm_choice(sley_comm *comm, sley_choice *choice, size_t count, sley_dtype dtype,
-                             sley_op op)
+sley_status sley_comm_get_choice(sley_comm *comm, sley_choice *choice, size_t count,
+                                 sley_dtype dtype, sley_op op)
 {
     sley_status st = sley_comm_check(comm);
     if (st == SLEY_OK)

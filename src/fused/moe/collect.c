@@ -98,9 +98,9 @@ static void sum_token(const struct combine *self, int64_t token)
     const struct sley_moe_piece *piece = &self->piece;
     const char *slot = sley_rounds_slot(self->round, self->comm->rank);
     const struct sley_moe_leg *legs = sley_moe_legs_of(self->route, token);
-    const char *rows[SLEY_MAX_ROWS_A_TOKEN];
-    float weights[SLEY_MAX_ROWS_A_TOKEN];
-    bool staged[SLEY_MAX_ROWS_A_TOKEN];
+    const char *rows[SLEY_MAX_ROWS_PER_TOKEN];
+    float weights[SLEY_MAX_ROWS_PER_TOKEN];
+    bool staged[SLEY_MAX_ROWS_PER_TOKEN];
     int count = 0;
     for (int leg = 0; leg < self->route->legs_a_token; leg++) {
         if (legs[leg].rank < 0)

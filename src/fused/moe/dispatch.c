@@ -68,10 +68,10 @@ static sley_status check_batch(const struct operands *ops, const sley_moe *moe)
 {
     int64_t tokens = ops->ids.shape[0];
     int64_t choices = ops->ids.shape[1] + moe->shared_experts;
-    if (choices > SLEY_MAX_ROWS_A_TOKEN / moe->tensor_ranks)
+    if (choices > SLEY_MAX_ROWS_PER_TOKEN / moe->tensor_ranks)
         return sley_fail(SLEY_EINVAL,
                          "a token has %" PRId64 " experts of %d shards; the most is %d rows in all",
-                         choices, moe->tensor_ranks, SLEY_MAX_ROWS_A_TOKEN);
+                         choices, moe->tensor_ranks, SLEY_MAX_ROWS_PER_TOKEN);
     if (tokens > INT32_MAX / sley_max(choices * moe->tensor_ranks, 1))
         return sley_fail(SLEY_EINVAL,
                          "%" PRId64 " tokens are too many; they may make at most %" PRId32 " rows",

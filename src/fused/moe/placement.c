@@ -242,7 +242,7 @@ void sley_moe_destroy(sley_moe *moe)
         free(moe);
 }
 
-int sley_moe_local_experts(const sley_moe *moe, int rank, int *experts, int capacity)
+int sley_moe_local_experts(const sley_moe *moe, int *experts, int capacity, int rank)
 {
     if (!moe || rank < 0 || rank >= moe->holders * moe->tensor_ranks || (capacity > 0 && !experts))
         return -1;

@@ -63,7 +63,7 @@ static sley_status measure(struct row *row, const struct collective_trial *trial
     row->count = (int64_t)forms.trials[0].count;
     if (st == SLEY_OK && trial->collective == &allreduce_collective) {
         sley_choice choice = {.size = sizeof choice};
-        st = sley_comm_choice(trial->comm, &choice, row->count, trial->dtype, trial->op);
+        st = sley_comm_get_choice(trial->comm, &choice, row->count, trial->dtype, trial->op);
         bool direct = request->window && choice.windows == SLEY_WINDOWS_DIRECT;
         row->algorithm = direct ? "in-windows" : sley_algorithm_name(choice.algorithm);
     }

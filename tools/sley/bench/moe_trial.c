@@ -92,7 +92,7 @@ static sley_status set_up(struct state *state, sley_comm *comm)
     if (st == SLEY_OK)
         st = make_tokens(state, sley_comm_rank(comm));
     if (st == SLEY_OK)
-        st = make_rows(state, sley_moe_local_experts(moe, sley_comm_rank(comm), NULL, 0));
+        st = make_rows(state, sley_moe_local_experts(moe, NULL, 0, sley_comm_rank(comm)));
     sley_moe_destroy(moe);
     return st;
 }

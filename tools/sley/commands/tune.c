@@ -26,9 +26,9 @@ struct results {
  * library has read its settings, since the profile that they name may not exist yet. */
 static const char *clear_settings(struct pool *pool, const char *path)
 {
-    static const char *const names[] = {"SLEY_ALLREDUCE",         "SLEY_ALLREDUCE_PROTOCOL",
-                                        "SLEY_ALLREDUCE_CHUNK",   "SLEY_ALLREDUCE_CHANNELS",
-                                        "SLEY_ALLREDUCE_WINDOWS", "SLEY_TUNER"};
+    static const char *const names[] = {
+        "SLEY_ALLREDUCE",          "SLEY_ALLREDUCE_PROTOCOL", "SLEY_ALLREDUCE_CHUNK_BYTES",
+        "SLEY_ALLREDUCE_CHANNELS", "SLEY_ALLREDUCE_WINDOWS",  "SLEY_TUNER"};
     for (size_t i = 0; i < COUNT(names); i++)
         unsetenv(names[i]);
     const char *named = getenv("SLEY_PROFILE");

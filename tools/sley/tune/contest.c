@@ -21,7 +21,7 @@ static sley_status complete(const struct collective_trial *trial, sley_choice *c
 {
     sley_status st = sley_comm_force(trial->comm, choice);
     return st == SLEY_OK
-               ? sley_comm_choice(trial->comm, choice, trial->count, trial->dtype, trial->op)
+               ? sley_comm_get_choice(trial->comm, choice, trial->count, trial->dtype, trial->op)
                : st;
 }
 
