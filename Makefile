@@ -9,7 +9,7 @@ TORCH_PYTHON := $(CURDIR)/build/torch/bin/python
 CTEST := SLEY_FLIGHT_DIR=off ctest --output-on-failure --no-tests=error --parallel $(TEST_JOBS)
 
 .PHONY: all chaos configure demo install test test-all lint clean build-test build-asan build-tsan
-.PHONY: wheel torch-env test-wheel test-torch test-torch-upstream
+.PHONY: wheel torch-env test-wheel test-torch test-torch-upstream fresh-debian
 .NOTPARALLEL:
 
 all: configure
@@ -72,6 +72,10 @@ SEED ?= 1
 chaos: build-test
 	build/test/bin/test_chaos $(FAULTS) $(SEED)
 	SLEY_HOSTS=0,0,1,2 build/test/bin/test_chaos $(FAULTS) $(SEED)
+
+# The README's two commands, in a Debian that has nothing installed.
+fresh-debian:
+	scripts/fresh-debian
 
 lint: build-test
 	@scripts/setup lint torch
