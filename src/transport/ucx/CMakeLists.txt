@@ -11,6 +11,8 @@ target_include_directories(sley_net_ucx PRIVATE ${PROJECT_SOURCE_DIR}/include ${
 target_link_libraries(sley_net_ucx PRIVATE PkgConfig::UCX Threads::Threads ${CMAKE_DL_LIBS})
 # UCX keeps a pointer to our log handler, so the module must never be unloaded.
 target_link_options(sley_net_ucx PRIVATE LINKER:-z,nodelete)
+# UCX 1.18's headers spell `asm` without underscores.
+set_target_properties(sley_net_ucx PROPERTIES C_EXTENSIONS ON)
 set_target_properties(sley_net_ucx PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/sley
                                               INSTALL_RPATH_USE_LINK_PATH ON)
 add_dependencies(sley sley_net_ucx)
