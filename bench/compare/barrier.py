@@ -7,7 +7,7 @@ from compare import BenchError
 from compare.bench import Bench
 from compare.jobs import Task
 from compare.peers import MPIS, YIELDING_OPEN_MPI, Mpi
-from compare.report import Cell, Report, Table, Target
+from compare.report import Report, Row, Table, Target
 from compare.rounds import Schedule, interleave, median, ratio
 
 SCHEDULE = Schedule(rounds=200, seconds=8, turn=0.01)
@@ -35,25 +35,32 @@ def _check(task: Task, ranks: int) -> None:
 
 
 def compare(bench: Bench, schedule: Schedule, options: argparse.Namespace) -> Report:
-    report = Report([], {})
+    summary = Table("The barrier", [])
+    report = Report([summary], {})
     for ranks in options.ranks:
         jobs = [bench.sley_job("barrier_sley.c", ranks=ranks)]
         jobs += [bench.mpi_job(mpi, "barrier_mpi.c", ranks=ranks) for mpi in CASES[ranks]]
         tasks = [job.require(job.name) for job in jobs]
         samples = interleave(tasks, schedule)
-        rows: list[dict[str, Cell]] = []
         for task in tasks:
             _check(task, ranks)
-            speed = Target(ratio(samples[task], samples[tasks[0]]), at_least=1)
-            rows.append(
-                {
-                    "Library": task.name,
-                    "µs": 1e6 * median(samples[task]),
-                    "Its time / Sley's": "" if task is tasks[0] else speed,
-                    "Rounds": len(samples[task]),
-                }
-            )
-        case = f"Barrier, {ranks} ranks on 2 cores"
-        report.tables.append(Table(case, rows))
+        sley, *peers = tasks
+        speeds = {peer: ratio(samples[peer], samples[sley]) for peer in peers}
+        best = min(peers, key=speeds.__getitem__)
+        summary.rows.append(
+            {
+                "Ranks on 2 cores": ranks,
+                "Sley, µs": 1e6 * median(samples[sley]),
+                "Fastest peer": best.name,
+                "Its µs": 1e6 * median(samples[best]),
+                "Its time / Sley's": Target(speeds[best], at_least=1),
+            }
+        )
+        case = f"{ranks} ranks on 2 cores"
+        rows: list[Row] = [
+            {"Library": task.name, "µs": 1e6 * median(each), "Rounds": len(each)}
+            for task, each in samples.items()
+        ]
+        report.details.append(Table(case, rows))
         report.samples[case] = {task.name: samples[task] for task in tasks}
     return report

@@ -42,7 +42,7 @@ def compare(bench: Bench, schedule: Schedule, options: argparse.Namespace) -> Re
             row["Native, ms"] = 1e3 * median(samples[native])
             for task in tasks:
                 cost = ratio(samples[task], samples[native])
-                row[task.name] = cost if shape.name == "small" else Target(cost, at_most=AT_MOST)
+                row[task.name] = Target(cost, at_most=None if shape.name == "small" else AT_MOST)
             rows.append(row | {"Rounds": len(samples[native])})
             report.samples[f"{shape.name} {dtype}"] = {t.name: s for t, s in samples.items()}
             report.facts["Sley's kernels"] = native.note

@@ -5,14 +5,13 @@ import dataclasses
 import statistics
 import time
 from collections.abc import Sequence
-from pathlib import Path
 
 from compare.bench import Bench
 from compare.collective_problem import COLLECTIVES, Problem
 from compare.jobs import Job, Task
 from compare.peers import MPIS, YIELDING_OPEN_MPI
 from compare.plot import ratio_chart
-from compare.report import Cell, Report, Table, Target
+from compare.report import MEAN, Report, Row, Table, Target, size_label
 from compare.rounds import Samples, Schedule, interleave, median, ratio
 
 SCHEDULE = Schedule(rounds=40, seconds=1, turn=0.002)
@@ -26,8 +25,9 @@ MOST_CROWDED_BYTES = 16 << 20
 LEAST_WINDOW_BYTES = 64 << 10
 STARTS = 9
 MOST_PLOTTED_RATIO = 16
+LEAD = "The best peer's time / Sley's"
 
-# The samples of each contender, Sley first, at each size.
+# The samples of each contender, Sley first, by the label of each size.
 Sweep = dict[str, dict[Task, Samples]]
 
 
@@ -43,7 +43,6 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         metavar="SIZE",
         help=", ".join(SIZES),
     )
-    parser.add_argument("--plot", type=Path, metavar="FILE", help="draw the allreduce, as SVG")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,7 +59,7 @@ def sweep(
     for size in sizes:
         problem = Problem(name, ranks, SIZES[size])
         tasks = [each.job.require(each.name, *problem.words, each.memory) for each in field]
-        results[size] = interleave(tasks, schedule)
+        results[size_label(SIZES[size])] = interleave(tasks, schedule)
         for task in tasks:
             problem.check(task)
             task.drop()
@@ -73,54 +72,53 @@ def _speed_ups(samples: dict[Task, Samples]) -> dict[str, float]:
     return {task.name: ratio(theirs, sley) for task, theirs in samples.items()}
 
 
-def _row(size: str, samples: dict[Task, Samples]) -> dict[str, Cell]:
-    note = next(iter(samples)).note
-    times = {task.name: 1e6 * median(theirs) for task, theirs in samples.items()}
-    return {"Size": size, **({"Algorithm": note} if note else {}), **times}
-
-
-def _add(report: Report, title: str, results: Sweep, rows: list[dict[str, Cell]]) -> None:
-    if rows:
-        report.tables.append(Table(f"{title}, in µs", rows))
+def record(report: Report, case: str, results: Sweep) -> Table:
+    """Keep the samples, and return each contender's times."""
+    rows: list[Row] = []
     for size, samples in results.items():
-        report.samples[f"{title}, {size}"] = {task.name: each for task, each in samples.items()}
+        report.samples[f"{case}, {size}"] = {task.name: each for task, each in samples.items()}
+        times: Row = {task.name: 1e6 * median(each) for task, each in samples.items()}
+        algorithm = next(iter(samples)).note
+        rows.append({"Size": size} | times | ({"Sley's algorithm": algorithm} if algorithm else {}))
+    return Table(case, rows).transposed("µs")
 
 
-def against_best(
-    report: Report, title: str, results: Sweep, *, each: float | None, mean: float
-) -> None:
+def leads(case: str, results: Sweep, *, each: float | None, mean: float | None) -> Row:
     """`each` and `mean` are the targets for the speed-up at every size, and over all sizes."""
-    column = "Best peer / Sley"
-    leads = {size: min(list(_speed_ups(samples).values())[1:]) for size, samples in results.items()}
-    rows = [
-        _row(size, results[size]) | {column: Target(lead, at_least=each) if each else lead}
-        for size, lead in leads.items()
-    ]
-    if rows:
-        overall = Target(statistics.geometric_mean(leads.values()), at_least=mean)
-        blank: dict[str, Cell] = dict.fromkeys(rows[0], "")
-        rows.append(blank | {"Size": "Geometric mean", column: overall})
-    _add(report, title, results, rows)
+    lead = {size: min(list(_speed_ups(samples).values())[1:]) for size, samples in results.items()}
+    row: Row = {LEAD: case} | {size: Target(value, at_least=each) for size, value in lead.items()}
+    goals = [f"{each:g} at each size"] if each else []
+    goals += [f"{mean:g} in the mean"] if mean else []
+    overall = Target(statistics.geometric_mean(lead.values()), at_least=mean)
+    return row | {MEAN: overall, "Target": ", ".join(goals)}
+
+
+def title_of(name: str) -> str:
+    special = {"allreduce-in-place": "Allreduce in place", "sendrecv": "Send with receive"}
+    return special.get(name, name.capitalize())
 
 
 def _plot(results: Sweep) -> str:
     speed_ups = [_speed_ups(samples) for samples in results.values()]
     times = [1e6 * median(next(iter(samples.values()))) for samples in results.values()]
     return ratio_chart(
-        "fp32 allreduce on 2 ranks: time as a multiple of Sley's, which is given below each size",
+        "fp32 allreduce on 2 ranks: each peer's time / Sley's, which is given below",
         [
             (size, f"{us:,.{2 if us < 10 else 0}f} µs")
             for size, us in zip(results, times, strict=True)
         ],
-        {name: [column[name] for column in speed_ups] for name in speed_ups[0]},
+        {name: [column[name] for column in speed_ups] for name in list(speed_ups[0])[1:]},
         MOST_PLOTTED_RATIO,
     )
 
 
-def _pairs(report: Report, bench: Bench, schedule: Schedule, options: argparse.Namespace) -> None:
+def _pairs(
+    report: Report, bench: Bench, schedule: Schedule, options: argparse.Namespace
+) -> list[Row]:
     names = [name for name in COLLECTIVES if name in options.cases]
     if not names:
-        return
+        return []
+    rows = []
     jobs = [bench.sley_job(*SLEY_SOURCES), *(bench.mpi_job(mpi, *MPI_SOURCES) for mpi in MPIS)]
     for name in names:
         field = [Contender(job.name, job) for job in jobs]
@@ -132,32 +130,42 @@ def _pairs(report: Report, bench: Bench, schedule: Schedule, options: argparse.N
             name, 2, options.sizes, field, dataclasses.replace(schedule, seconds=seconds)
         )
         each, mean = (1, 1.5) if is_allreduce else (None, 1)
-        against_best(report, f"{name}, 2 ranks", results, each=each, mean=mean)
-        if name == "allreduce" and options.plot:
-            options.plot.write_text(_plot(results), encoding="utf-8")
+        rows.append(leads(title_of(name), results, each=each, mean=mean))
+        times = record(report, f"{title_of(name)}, 2 ranks", results)
+        if name == "allreduce":
+            report.tables.append(times)
+            report.chart = _plot(results)
+        else:
+            report.details.append(times)
     for job in jobs:
         job.close()
+    return rows
 
 
 def _windows(report: Report, bench: Bench, schedule: Schedule, sizes: Sequence[str]) -> None:
     job = bench.sley_job(*SLEY_SOURCES)
     field = [Contender("Sley", job, "window"), Contender("Bare loop", job, "bare")]
     results = sweep("allreduce", 2, sizes, field, schedule)
-    rows = []
-    for size, samples in results.items():
-        lag = 1 / _speed_ups(samples)["Bare loop"]
-        judged = Target(lag, at_most=1.3) if SIZES[size] >= LEAST_WINDOW_BYTES else lag
-        times = {task.name: 1e6 * median(theirs) for task, theirs in samples.items()}
-        rows.append({"Size": size, **times, "Sley / bare loop": judged})
-    _add(report, "allreduce in window memory, 2 ranks", results, rows)
+    table = record(report, "Allreduce in window memory, 2 ranks", results)
+    row: Row = {"µs": "Sley's time / the bare loop's"}
+    for size in sizes:
+        label = size_label(SIZES[size])
+        bound = 1.3 if SIZES[size] >= LEAST_WINDOW_BYTES else None
+        row[label] = Target(1 / _speed_ups(results[label])["Bare loop"], at_most=bound)
+    table.rows.append(row)
+    report.tables.append(table)
 
 
-def _crowded(report: Report, bench: Bench, schedule: Schedule, sizes: Sequence[str]) -> None:
+def _crowded(report: Report, bench: Bench, schedule: Schedule, sizes: Sequence[str]) -> list[Row]:
+    sizes = [size for size in sizes if SIZES[size] <= MOST_CROWDED_BYTES]
+    if not sizes:
+        return []
     jobs = [bench.sley_job(*SLEY_SOURCES, ranks=CROWD)]
     jobs.append(bench.mpi_job(YIELDING_OPEN_MPI, *MPI_SOURCES, ranks=CROWD))
-    sizes = [size for size in sizes if SIZES[size] <= MOST_CROWDED_BYTES]
     results = sweep("allreduce", CROWD, sizes, [Contender(job.name, job) for job in jobs], schedule)
-    against_best(report, f"allreduce, {CROWD} ranks on 2 cores", results, each=None, mean=1.5)
+    case = f"Allreduce, {CROWD} ranks on 2 cores"
+    report.details.append(record(report, case, results))
+    return [leads(f"{case}, beside yielding Open MPI", results, each=None, mean=1.5)]
 
 
 def _start_once(bench: Bench) -> float:
@@ -181,11 +189,12 @@ def _start_up(report: Report, bench: Bench) -> None:
 
 def compare(bench: Bench, schedule: Schedule, options: argparse.Namespace) -> Report:
     report = Report([], {})
-    _pairs(report, bench, schedule, options)
+    summary = Table("Collectives in fp32, on 2 ranks", _pairs(report, bench, schedule, options))
+    report.tables.append(summary)
     if "windows" in options.cases:
         _windows(report, bench, schedule, options.sizes)
     if "crowded" in options.cases:
-        _crowded(report, bench, schedule, options.sizes)
+        summary.rows += _crowded(report, bench, schedule, options.sizes)
     if "start-up" in options.cases:
         _start_up(report, bench)
     return report

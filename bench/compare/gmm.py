@@ -6,7 +6,7 @@ import sys
 from compare import machine
 from compare.bench import Bench
 from compare.gmm_problem import SHAPES, UNIT_ROUNDOFF, Inputs, Shape
-from compare.gmm_tables import Case, tables
+from compare.gmm_tables import Case, summarize
 from compare.jobs import Task
 from compare.peers import MPIS
 from compare.report import Report
@@ -134,12 +134,10 @@ def compare(bench: Bench, schedule: Schedule, options: argparse.Namespace) -> Re
             print(f"Timing {name} in {dtype}", file=sys.stderr)
             cases.append(contenders.measure(SHAPES[name], dtype, inputs))
     cases.sort(key=lambda case: case.dtype)
-    return Report(
-        tables(cases),
-        samples={f"{case.shape.name} {case.dtype}": case.samples for case in cases},
-        facts={
-            "Sley's kernels": cases[0].tasks["fused"].note,
-            "Weights rotated": f"at least {contenders.rotation_bytes >> 20} MiB a rank",
-            "Fastest read": contenders.read.name,
-        },
-    )
+    report = summarize(cases)
+    report.facts = {
+        "Sley's kernels": cases[0].tasks["fused"].note,
+        "Weights rotated": f"at least {contenders.rotation_bytes >> 20} MiB a rank",
+        "Fastest read": contenders.read.name,
+    }
+    return report

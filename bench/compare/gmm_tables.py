@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 from compare.gmm_problem import Shape
 from compare.jobs import Task
-from compare.report import Cell, Table, Target
+from compare.plot import bars
+from compare.report import MEAN, Report, Row, Table, Target
 from compare.rounds import Samples, median, ratio
 
-Row = dict[str, Cell]
+USUAL, EXPERT, ROOFLINE = "Over PyTorch + Gloo", "Over oneDNN + MPI", "Share of roofline"
 
 
 @dataclass(frozen=True)
@@ -55,12 +56,13 @@ def _ratios(case: Case) -> Row:
     fusion = ratio(fused, case.samples["matmul"])
     exempt = case.shape.name == "small"  # its allreduce outweighs its matmul
     return {
-        "PyTorch + Gloo / fused": case.over_fused("usual"),
-        "oneDNN + MPI / fused": Target(case.over_fused("expert"), at_least=0.97),
-        "Roofline / fused": roofline if exempt else Target(roofline, at_least=0.8),
-        "Fused / matmul alone": fusion if exempt else Target(fusion, at_most=1.1),
-        "[K,N] / fused": Target(case.over_fused("kn"), at_most=1.3),
-        "[N,K] / fused": Target(case.over_fused("nk"), at_most=1.3),
+        "ms": 1e3 * median(fused),
+        USUAL: Target(case.over_fused("usual")),
+        EXPERT: Target(case.over_fused("expert"), at_least=0.97),
+        ROOFLINE: Target(roofline, at_least=None if exempt else 0.8, percent=True),
+        "Time / matmul alone": Target(fusion, at_most=None if exempt else 1.1),
+        "[K,N] in place / packed": Target(case.over_fused("kn"), at_most=1.3),
+        "[N,K] in place / packed": Target(case.over_fused("nk"), at_most=1.3),
     }
 
 
@@ -79,30 +81,28 @@ def _conditions(case: Case) -> Row:
     }
 
 
-def _means(label: str, cases: list[Case]) -> Row:
+def _means(cases: list[Case]) -> Row:
     def mean(role: str) -> float:
         return statistics.geometric_mean(case.over_fused(role) for case in cases)
 
-    return {
-        "Type": label,
-        "Cases": len(cases),
-        "PyTorch + Gloo / fused": Target(mean("usual"), at_least=3),
-        "oneDNN + MPI / fused": Target(mean("expert"), at_least=1.15),
-    }
+    return {USUAL: Target(mean("usual"), at_least=3), EXPERT: Target(mean("expert"), at_least=1.15)}
 
 
-def tables(cases: list[Case]) -> list[Table]:
+def summarize(cases: list[Case]) -> Report:
     def by_case(title: str, cells: Callable[[Case], Row]) -> Table:
         rows = [{"Shape": case.shape.name, "Type": case.dtype, **cells(case)} for case in cases]
         return Table(title, rows)
 
-    dtypes = sorted({case.dtype for case in cases})
-    means = [_means(dtype, [case for case in cases if case.dtype == dtype]) for dtype in dtypes]
-    if len(dtypes) > 1:
-        means.append(_means("both", cases))
-    return [
-        by_case("Milliseconds a call, at 2 ranks with a core each", _times),
-        by_case("Ratios of times, with targets", _ratios),
+    ratios = by_case("The fused grouped matmul, on 2 ranks with a core each", _ratios)
+    ratios.rows.append({"Shape": MEAN} | _means(cases))
+    means: list[Row] = [
+        {"Type": dtype} | _means([case for case in cases if case.dtype == dtype])
+        for dtype in sorted({case.dtype for case in cases})
+    ]
+    details = [
         Table("Geometric means", means),
+        by_case("Milliseconds a call", _times),
         by_case("What the trials chose, and the limits", _conditions),
     ]
+    samples = {f"{case.shape.name} {case.dtype}": case.samples for case in cases}
+    return Report([ratios], samples, details=details, chart=bars(ratios, (USUAL, EXPERT, ROOFLINE)))

@@ -23,6 +23,7 @@ from compare import (
 )
 from compare.bench import ROOT, Bench
 from compare.peers import Peers
+from compare.plot import bars
 from compare.report import Report
 from compare.rounds import Schedule
 
@@ -77,6 +78,9 @@ def _parse() -> argparse.Namespace:
             metavar="FILE",
             help="also write the tables and every sample to FILE",
         )
+        command.add_argument(
+            "--plot", type=Path, metavar="FILE", help="also draw the main ratios, as SVG"
+        )
     return parser.parse_args()
 
 
@@ -94,6 +98,15 @@ def _compare(options: argparse.Namespace) -> Report:
     return report
 
 
+def _chart(report: Report) -> str:
+    if report.chart:
+        return report.chart
+    for table in report.tables:
+        if table.ratios:
+            return bars(table)
+    raise BenchError("these cases have no ratios to draw")
+
+
 def main() -> int:
     options = _parse()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -102,6 +115,8 @@ def main() -> int:
         print(report.markdown(), end="")
         if options.json:
             options.json.write_text(json.dumps(report.json(), indent=1) + "\n")
+        if options.plot:
+            options.plot.write_text(_chart(report), encoding="utf-8")
     except (BenchError, OSError) as error:
         print(f"bench/run: {error}", file=sys.stderr)
         return 1

@@ -44,8 +44,10 @@ def _race(
         "Sley, ms": 1e3 * median(samples[sley]),
         "Gloo, ms": 1e3 * median(samples[gloo]),
         "One process, ms": 1e3 * median(samples[alone]),
-        "Gloo's time / Sley's": Target(over_gloo, at_least=1.5) if decodes else over_gloo,
-        "One process's / Sley's": Target(over_alone, at_least=1) if decodes else over_alone,
+        "Over PyTorch's tensor parallelism on Gloo": Target(
+            over_gloo, at_least=1.5 if decodes else None
+        ),
+        "Over one process with two threads": Target(over_alone, at_least=1 if decodes else None),
         "Peers' best": f"{gloo.note}; {alone.note}",
     }
 

@@ -12,7 +12,7 @@ from compare import BenchError
 from compare.bench import Bench
 from compare.jobs import Job, Task
 from compare.peers import MPIS
-from compare.report import Cell, Report, Table, Target
+from compare.report import Report, Row, Table, Target
 from compare.rounds import Samples, Schedule, interleave, keep_fastest, median, ratio
 
 SCHEDULE = Schedule(rounds=30, seconds=3, turn=0.01)
@@ -99,22 +99,21 @@ def _fastest_mpi(jobs: Sequence[Job], problem: Problem, sends: str, schedule: Sc
     return best
 
 
-def _row(tokens: int, routing: str, samples: dict[str, Samples]) -> dict[str, Cell]:
+def _ratios(samples: dict[str, Samples]) -> Row:
     sley = samples["Sley"]
     return {
-        "Tokens": tokens,
-        "Routing": routing,
-        **{name: 1e6 * median(each) for name, each in samples.items()},
-        "MPI / Sley": Target(ratio(samples["MPI"], sley), at_least=2),
-        "MPI, tokens once / Sley": ratio(samples["MPI, tokens once"], sley),
-        "PyTorch / Sley": Target(ratio(samples["PyTorch"], sley), at_least=5),
-        "Sley / copy": Target(ratio(sley, samples["Copy"]), at_most=1.5),
+        "µs": 1e6 * median(sley),
+        "Over permute + MPI_Alltoallv": Target(ratio(samples["MPI"], sley), at_least=2),
+        "Over MPI that sends a token once": Target(ratio(samples["MPI, tokens once"], sley)),
+        "Over PyTorch + Gloo": Target(ratio(samples["PyTorch"], sley), at_least=5),
+        "Time / plain copy": Target(ratio(sley, samples["Copy"]), at_most=1.5),
     }
 
 
 def compare(bench: Bench, schedule: Schedule, options: argparse.Namespace) -> Report:
-    rows = []
-    report = Report([], {})
+    ratios = Table("Dispatch and combine on 2 ranks, by the tokens on each and their routing", [])
+    times = Table("Microseconds a call", [])
+    report = Report([ratios], {}, details=[times])
     sley = bench.sley_job("moe_sley.c", "moe_problem.c")
     mpis = [bench.mpi_job(mpi, "moe_mpi.c", "moe_problem.c") for mpi in MPIS]
     torch = bench.torch_job("moe_torch.py")
@@ -135,6 +134,8 @@ def compare(bench: Bench, schedule: Schedule, options: argparse.Namespace) -> Re
             task.drop()
         report.samples[f"{tokens} tokens, {routing}"] = samples
         best = f"{tasks['MPI'].name}, {tasks['MPI'].note}"
-        rows.append(_row(tokens, routing, samples) | {"Fastest MPI": best})
-    report.tables.append(Table("Dispatch and combine, 2 ranks, in µs", rows))
+        case: Row = {"Tokens a rank": tokens, "Routing": routing}
+        ratios.rows.append(case | _ratios(samples))
+        microseconds: Row = {name: 1e6 * median(each) for name, each in samples.items()}
+        times.rows.append(case | microseconds | {"Fastest MPI": best})
     return report

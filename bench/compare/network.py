@@ -13,11 +13,14 @@ from compare.gmm_problem import SHAPES, Inputs
 from compare.hosts import Hosts
 from compare.jobs import Job, Task
 from compare.peers import network_mpis
-from compare.report import Report, Table, Target
+from compare.plot import bars
+from compare.report import Report, Row, Table, Target
 from compare.rounds import Samples, Schedule, interleave, median, ratio
 
 SCHEDULE = Schedule(rounds=40, seconds=2, turn=0.005)
 CASES = ["2x1", "2x2", "fused"]
+# By the ranks in a host: the allreduce's least speed-up at each size, and in the mean.
+TARGETS = {1: (1, None), 2: (None, 1.5)}
 PROOF_BYTES = 1 << 20
 FUSED_SHAPE = SHAPES["dense-prefill"]
 
@@ -50,7 +53,8 @@ def _prove_apart(hosts: Hosts, job: Job, ranks: int) -> None:
 
 def _collectives(
     report: Report, bench: Bench, schedule: Schedule, options: argparse.Namespace, each_host: int
-) -> None:
+) -> list[Row]:
+    rows = []
     ranks = 2 * each_host
     jobs = [bench.sley_job(*SLEY_SOURCES, ranks=ranks)]
     jobs += [bench.mpi_job(mpi, *MPI_SOURCES, ranks=ranks) for mpi in network_mpis(each_host > 1)]
@@ -61,17 +65,17 @@ def _collectives(
         print(f"Timing {name} on 2 x {each_host}", file=sys.stderr)
         field = [Contender(job.name, job) for job in jobs + [gloo] * (name == "allreduce")]
         sizes = [size for size in options.sizes if name.startswith("allreduce") or size != "8B"]
+        if not sizes:
+            continue
         results = collectives.sweep(name, ranks, sizes, field, schedule)
-        targeted = name.startswith("allreduce")
-        collectives.against_best(
-            report,
-            f"{name}, 2 hosts x {each_host}",
-            results,
-            each=1 if targeted and each_host == 1 else None,
-            mean=1.5 if targeted and each_host > 1 else 1,
-        )
+        case = f"{collectives.title_of(name)}, 2 hosts × {each_host}"
+        times = collectives.record(report, case, results)
+        (report.tables if name == "allreduce" else report.details).append(times)
+        each, mean = TARGETS[each_host] if name.startswith("allreduce") else (None, None)
+        rows.append(collectives.leads(case, results, each=each, mean=mean))
     for job in (*jobs, gloo):
         job.close()
+    return rows
 
 
 def _hidden_share(fused: Samples, matmul: Samples, link_seconds: float) -> float:
@@ -113,22 +117,26 @@ def _fused(report: Report, bench: Bench, schedule: Schedule) -> None:
     hidden = _hidden_share(samples[fused], samples[matmul], 0.75 * median(samples[allreduce]))
     row = {task.name: 1e3 * median(each) for task, each in samples.items()}
     speed_up = ratio(samples[unfused], samples[fused])
-    title = f"{FUSED_SHAPE.name} in bf16, 2 hosts x 1, at {rate / 1e6:.0f} Mbit/s, in ms"
+    title = f"The fused operator in bf16, 2 hosts × 1, at {rate / 1e6:.0f} Mbit/s, in ms"
     judged = {
-        "Unfused / fused": Target(speed_up, at_least=1.5),
-        "Share of its own traffic hidden": Target(hidden, at_least=0.8),
+        "Speed-up": Target(speed_up, at_least=1.5),
+        "Share of its traffic hidden": Target(hidden, at_least=0.8, percent=True),
     }
-    report.tables.append(Table(title, [{**row, **judged}]))
+    report.tables.append(Table(title, [{"Shape": FUSED_SHAPE.name, **row, **judged}]))
     report.samples[title] = {task.name: each for task, each in samples.items()}
 
 
 def compare(bench: Bench, schedule: Schedule, options: argparse.Namespace) -> Report:
     report = Report([], {})
     cases: Sequence[str] = options.cases
+    summary = Table("Between two hosts, in fp32: the best peer's time / Sley's", [])
     bench.enter_hosts()
-    for each_host in (1, 2):
+    for each_host in TARGETS:
         if f"2x{each_host}" in cases:
-            _collectives(report, bench, schedule, options, each_host)
+            summary.rows += _collectives(report, bench, schedule, options, each_host)
+    if summary.rows:
+        report.tables.append(summary)
+        report.chart = bars(summary.transposed("Size"))
     if "fused" in cases:
         _fused(report, bench, schedule)
     return report

@@ -8,7 +8,8 @@ from compare import BenchError
 from compare.bench import Bench
 from compare.jobs import Job, Task
 from compare.peers import MPIS
-from compare.report import Cell, Report, Table, Target
+from compare.plot import bars
+from compare.report import Report, Row, Table, Target, size_label
 from compare.rounds import Samples, Schedule, interleave, median, ratio
 
 SCHEDULE = Schedule(rounds=40, seconds=1, turn=0.004)
@@ -18,8 +19,8 @@ TITLES = {
     "get": "Get",
     "put": "Put and flush",
     "strided-get": "Get of 256-byte rows",
-    "strided-put": "Put of 256-byte rows, and flush",
-    "add": "Atomic add of fp32, and flush",
+    "strided-put": "Put of 256-byte rows",
+    "add": "Atomic add of fp32",
     "signal": "Signal round trip",
 }
 
@@ -71,24 +72,31 @@ def _time(jobs: Sequence[Job], schedule: Schedule, operation: str, size: int) ->
     return {job.name: samples[task] for job, task in zip(jobs, tasks, strict=True)}
 
 
-def _row(size: int, samples: dict[str, Samples]) -> dict[str, Cell]:
+def _lead(samples: dict[str, Samples]) -> Target:
     ours, *peers = samples.values()
-    best = min(ratio(peer, ours) for peer in peers)
-    times: dict[str, Cell] = {f"{name}, µs": 1e6 * median(each) for name, each in samples.items()}
-    return {"Bytes": size, **times, "Best MPI / Sley": Target(best, at_least=1)}
+    return Target(min(ratio(peer, ours) for peer in peers), at_least=1)
 
 
 def compare(bench: Bench, schedule: Schedule, options: argparse.Namespace) -> Report:
-    report = Report([], {})
+    transfers = Table("One-sided calls: the best MPI's time / Sley's", [])
+    signals = Table("Signals", [])
+    report = Report([transfers, signals], {})
     jobs = [bench.sley_job("onesided_sley.c", "onesided.c")]
     # UCC changes only collectives, so one form of each library is enough.
     mpis = {mpi.environment: mpi for mpi in reversed(MPIS)}
     jobs += [bench.mpi_job(mpi, "onesided_mpi.c", "onesided.c") for mpi in mpis.values()]
     for operation in options.operations:
-        rows = []
+        title = TITLES[operation]
+        leads: Row = {"The best MPI's time / Sley's": title}
+        times = Table(f"{title}, in µs", [])
         for size in [8] if operation == "signal" else [1024 * kib for kib in options.sizes]:
             samples = _time(jobs, schedule, operation, size)
-            report.samples[f"{TITLES[operation]}, {size} bytes"] = samples
-            rows.append(_row(size, samples))
-        report.tables.append(Table(TITLES[operation], rows))
+            report.samples[f"{title}, {size} bytes"] = samples
+            leads[size_label(size)] = _lead(samples)
+            microseconds: Row = {name: 1e6 * median(each) for name, each in samples.items()}
+            times.rows.append({"Size": size_label(size)} | microseconds)
+        (signals if operation == "signal" else transfers).rows.append(leads)
+        report.details.append(times)
+    if transfers.rows:
+        report.chart = bars(transfers.transposed("Size"))
     return report

@@ -5,7 +5,8 @@ import argparse
 from compare import BenchError
 from compare.bench import Bench
 from compare.jobs import Job
-from compare.report import Cell, Report, Table, Target
+from compare.plot import bars
+from compare.report import Report, Row, Table, Target, size_label
 from compare.rounds import Schedule, interleave, median, ratio
 
 SCHEDULE = Schedule(rounds=40, seconds=4, turn=0.03)
@@ -22,7 +23,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 def _race(
     jobs: tuple[Job, Job], schedule: Schedule, report: Report, words: str, goal: float | None
-) -> dict[str, Cell]:
+) -> Row:
     """Each back end stands by the better of its two placements."""
     sides = [
         [job.require(f"{job.name}, {place}", words, place) for place in ("pinned", "free")]
@@ -36,30 +37,32 @@ def _race(
     for task in tasks:
         task.drop()
     report.samples[words] = {task.name: samples[task] for task in tasks}
+    report.details[0].rows.append({"Case": words, "Sley": sley.note, "Gloo": gloo.note})
     speed = ratio(samples[gloo], samples[sley])
     return {
         "Sley, µs": 1e6 * median(samples[sley]),
         "Gloo, µs": 1e6 * median(samples[gloo]),
-        "Gloo's time / Sley's": Target(speed, at_least=goal) if goal else speed,
-        "Placements": f"{sley.note}; {gloo.note}",
+        "Gloo's time / Sley's": Target(speed, at_least=goal),
     }
 
 
 def compare(bench: Bench, schedule: Schedule, options: argparse.Namespace) -> Report:
-    report = Report([], {})
+    report = Report([], {}, details=[Table("The better placements", [])])
     jobs = (
         bench.torch_job(WORKER, "sley", bench.python_package(), name="Sley"),
         bench.torch_job(WORKER, "gloo", name="Gloo"),
     )
     if options.only != "ddp":
-        rows: list[dict[str, Cell]] = [
-            {"Bytes": f"{size:,}", **_race(jobs, schedule, report, f"allreduce {size}", goal)}
+        rows: list[Row] = [
+            {"Size": size_label(size), **_race(jobs, schedule, report, f"allreduce {size}", goal)}
             for size, goal in ALLREDUCES.items()
         ]
-        report.tables.append(Table("dist.all_reduce, fp32, 2 ranks", rows))
+        table = Table("dist.all_reduce, fp32, 2 ranks", rows)
+        report.tables.append(table.transposed("`dist.all_reduce`"))
+        report.chart = bars(table)
     if options.only != "allreduce":
         rows = [
-            {"MLP": f"{layers} x {width}, {batch} rows a rank"}
+            {"A step of DDP": f"MLP of {layers} × {width}, {batch} rows a rank"}
             | _race(jobs, schedule, report, f"ddp {width} {layers} {batch}", None)
             for width, layers, batch in MODELS
         ]
