@@ -60,6 +60,7 @@ test-wheel: wheel
 test-torch: torch-env
 	$(TORCH_PYTHON) -m pytest -q -p no:cacheprovider tests/python/pytorch
 	$(TORCH_PYTHON) -m pytest -q -p no:cacheprovider tests/torch_distributed
+	$(TORCH_PYTHON) -m pytest -q -p no:cacheprovider tests/docs/test_examples.py::test_with_pytorch
 	$(TORCH_PYTHON) tests/torch_distributed/upstream.py --every 8
 
 # All the distributed tests that ship with PyTorch, against the back end.

@@ -1,6 +1,6 @@
 /* Two experts' layer, with K split over the ranks of a launcher:
  *
- *     cc gmm.c $(pkg-config --cflags --libs sley) -o gmm && sley run -n 2 ./gmm */
+ *     $ cc gmm.c $(pkg-config --cflags --libs sley) -o gmm && sley run -n 2 ./gmm */
 #include <sley/sley.h>
 
 #include <stdio.h>

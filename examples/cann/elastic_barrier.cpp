@@ -1,7 +1,7 @@
 // Four ranks, a thread each, meet at aclnnDistributeBarrier. Then two stop coming: the others time
 // out, learn who is missing, and go on through elasticInfo.
 //
-//     c++ elastic_barrier.cpp $(pkg-config --cflags --libs sley-cann) -pthread && ./a.out
+//     $ c++ elastic_barrier.cpp $(pkg-config --cflags --libs sley-cann) -pthread && ./a.out
 #include "check.h"
 
 #include <acl/acl.h>

@@ -1,7 +1,7 @@
 // A mixture-of-experts layer on four ranks, a thread each, through aclnnGroupedMatMulAllReduce.
 // Each rank holds a slice of K for every expert, and all end with the whole result.
 //
-//     c++ grouped_matmul.cpp $(pkg-config --cflags --libs sley-cann) -pthread && ./a.out
+//     $ c++ grouped_matmul.cpp $(pkg-config --cflags --libs sley-cann) -pthread && ./a.out
 #include "check.h"
 
 #include <acl/acl.h>

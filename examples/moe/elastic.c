@@ -4,8 +4,8 @@
  * ranks 2 to 5 are killed between their dispatch and their barrier. The others shrink, deal out
  * again the experts that an elasticInfo table leaves, and repeat the step. Every result is checked.
  *
- *     cc elastic.c $(pkg-config --cflags --libs sley) -lm -o elastic && ./elastic */
-#include <sley/sley.h>
+ *     $ cc elastic.c $(pkg-config --cflags --libs sley) -lm -o elastic && ./elastic */
+#include "../check.h"
 
 #include <math.h>
 #include <signal.h>
@@ -39,14 +39,6 @@ struct batch {
     int32_t ids[TOKENS][TOP_K];
     float weights[TOKENS][TOP_K];
 };
-
-static void check(sley_status status)
-{
-    if (status != SLEY_OK) {
-        fprintf(stderr, "%s\n", sley_last_error());
-        exit(EXIT_FAILURE);
-    }
-}
 
 /* Stands in for a checkpoint, from which any rank can load any expert. */
 static float parameter(int expert, int row, int column)

@@ -1,7 +1,7 @@
 /* An NCCL program on host buffers: one thread drives four ranks, sums across all of them, and then
  * within pairs. It needs no GPU.
  *
- *   cc allreduce.c $(pkg-config --cflags --libs sley-nccl) && ./a.out */
+ *     $ cc allreduce.c $(pkg-config --cflags --libs sley-nccl) && ./a.out */
 #include <nccl.h>
 
 #include <stdio.h>

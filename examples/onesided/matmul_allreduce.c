@@ -6,9 +6,9 @@
  *   3. One signal to each peer says that all this rank's adds have been made.
  *   4. Each owner puts its sums into every rank's y, and signals again: an allgather.
  *
- *     cc -O2 matmul_allreduce.c $(pkg-config --cflags --libs sley) -pthread -o matmul_allreduce
- *     ./matmul_allreduce                   # the ranks are threads
- *     sley run -n 4 ./matmul_allreduce     # or processes */
+ *     $ cc -O2 matmul_allreduce.c $(pkg-config --cflags --libs sley) -pthread -o matmul_allreduce
+ *     $ ./matmul_allreduce                   # the ranks are threads
+ *     $ sley run -n 4 ./matmul_allreduce     # or processes */
 #include "ranks.h"
 
 #include <string.h>

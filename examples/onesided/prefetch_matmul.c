@@ -1,9 +1,9 @@
 /* A matmul whose weights live on another rank. They stream through two small tiles: while the
  * kernel works on one, the copy engine fills the other.
  *
- *     cc -O2 prefetch_matmul.c $(pkg-config --cflags --libs sley) -pthread -o prefetch_matmul
- *     ./prefetch_matmul                    # the ranks are threads
- *     sley run -n 4 ./prefetch_matmul      # or processes */
+ *     $ cc -O2 prefetch_matmul.c $(pkg-config --cflags --libs sley) -pthread -o prefetch_matmul
+ *     $ ./prefetch_matmul                    # the ranks are threads
+ *     $ sley run -n 4 ./prefetch_matmul      # or processes */
 #include "ranks.h"
 
 enum {

@@ -2,28 +2,15 @@
 #ifndef EXAMPLE_RANKS_H
 #define EXAMPLE_RANKS_H
 
-#include <sley/sley.h>
+#include "../check.h"
 
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #define THREAD_RANKS 2
 
 /* Each example defines this. */
 static void *rank_main(void *comm);
-
-static inline void fail(const char *message)
-{
-    fprintf(stderr, "%s\n", message);
-    exit(EXIT_FAILURE);
-}
-
-static inline void check(sley_status status)
-{
-    if (status != SLEY_OK)
-        fail(sley_last_error());
-}
 
 static inline float *new_floats(size_t count)
 {

@@ -1,7 +1,7 @@
 """Generate text with a Hugging Face model that is split between the ranks.
 
-sley run -n 2 python examples/python/generate.py --model openai-community/gpt2
-torchrun --nproc-per-node 2 examples/python/generate.py --dtype float32 --check
+$ sley run -n 2 python generate.py --dtype float32 --check
+$ torchrun --nproc-per-node 2 generate.py --model openai-community/gpt2 --dtype float32 --check
 """
 
 import argparse
@@ -21,7 +21,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("prompt", nargs="?", default="The three primary colours are")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M", help="a name or a folder")
     parser.add_argument("--dtype", choices=["bfloat16", "float16", "float32"], default="bfloat16")
-    parser.add_argument("--tokens", type=int, default=40, help="the most to generate")
+    parser.add_argument("--tokens", type=int, default=24, help="the most to generate")
     parser.add_argument(
         "--check", action="store_true", help="compare with the model before it is split"
     )

@@ -1,6 +1,6 @@
 """The main job with NumPy: a grouped matmul whose K is split between the ranks, and its allreduce.
 
-sley run -n 2 python examples/python/grouped_matmul.py
+$ sley run -n 2 python grouped_matmul.py
 """
 
 import numpy as np

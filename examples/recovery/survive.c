@@ -2,8 +2,10 @@
  *
  * The job adds up the squares below STEPS * BATCH, a batch at each step, shared among however many
  * ranks there are. The program is its own launcher: it starts four ranks, and starts again any that
- * is killed. Rank 0 obliges at step 10. */
-#include <sley/sley.h>
+ * is killed. Rank 0 obliges at step 10.
+ *
+ *     $ cc survive.c $(pkg-config --cflags --libs sley) -o survive && ./survive */
+#include "../check.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -22,14 +24,6 @@
 struct state {
     int64_t step, total;
 };
-
-static void check(sley_status status)
-{
-    if (status != SLEY_OK) {
-        fprintf(stderr, "%s\n", sley_last_error());
-        exit(EXIT_FAILURE);
-    }
-}
 
 /* A failed call leaves its output undefined, so the state changes only after success. */
 static sley_status take_step(sley_comm *comm, struct state *state)

@@ -27,46 +27,25 @@ def prefix(tmp_path_factory):
     return (folder / "first").rename(folder / "moved")
 
 
-def flags(prefix, module):
-    environment = {**os.environ, "PKG_CONFIG_PATH": str(prefix / "lib/pkgconfig")}
-    return shlex.split(run("pkg-config", "--cflags", "--libs", module, env=environment))
-
-
-def build(prefix, source, folder):
-    compiler, module = ("c++", "sley-cann") if source.suffix == ".cpp" else ("cc", "sley")
-    if source.parent.name == "nccl":
-        module = "sley-nccl"
-    copy = shutil.copytree(source.parent, folder / "source") / source.name
-    program = folder / source.stem
-    strict = ["-Wall", "-Wextra", "-Werror"]
-    run(compiler, "-O1", *strict, copy, "-o", program, *flags(prefix, module), "-pthread", "-lm")
-    return program
-
-
 def on_two_ranks(prefix, program):
     return sorted(run(prefix / "bin/sley", "run", "-n", "2", program).splitlines())
 
 
 def test_pkg_config(prefix, tmp_path):
-    program = build(prefix, ROOT / "examples/gmm.c", tmp_path)
+    environment = {**os.environ, "PKG_CONFIG_PATH": str(prefix / "lib/pkgconfig")}
+    flags = shlex.split(run("pkg-config", "--cflags", "--libs", "sley", env=environment))
+    program = tmp_path / "gmm"
+    run("cc", shutil.copy(ROOT / "examples/gmm.c", tmp_path), "-o", program, *flags)
     assert on_two_ranks(prefix, program) == TWO_RANKS
     assert run(program) == "rank 0: 1 2 30\n"
 
 
 def test_cmake(prefix, tmp_path):
     shutil.copy(ROOT / "examples/gmm.c", tmp_path)
-    shutil.copy(ROOT / "tests/install/consumer/CMakeLists.txt", tmp_path)
+    shutil.copy(ROOT / "examples/CMakeLists.txt", tmp_path)
     run("cmake", "-G", "Ninja", "-B", "build", f"-DCMAKE_PREFIX_PATH={prefix}", cwd=tmp_path)
     run("cmake", "--build", "build", cwd=tmp_path)
     assert on_two_ranks(prefix, tmp_path / "build/gmm") == TWO_RANKS
-
-
-@pytest.mark.parametrize("source", sorted(ROOT.glob("examples/*/*.c*")), ids=lambda path: path.name)
-def test_example(prefix, tmp_path, source):
-    """Each checks its own results, and says so."""
-    if os.environ.get(f"WITH_{source.parent.name.upper()}") == "0":
-        pytest.skip("built without its front end")
-    assert run(build(prefix, source, tmp_path))
 
 
 @pytest.mark.parametrize("compiler", [["cc", "-xc", "-std=c11"], ["c++", "-xc++", "-std=c++11"]])
