@@ -6,6 +6,7 @@
 
 #include "base/cpus.h"
 #include "base/error.h"
+#include "base/process.h"
 #include "base/wait.h"
 #include "comm/ballot.h"
 #include "comm/flight.h"
@@ -64,7 +65,11 @@ struct sley_member {
     int32_t threads;     /* as asked for, or 0; settled before `started` */
     bool watched;        /* whether a thread holds `life` */
     atomic_bool excused; /* it has finalized or called exit(), so its end is no fault in itself */
-    pthread_mutex_t life;
+    bool polled;         /* the system has no robust mutexes, so peers ask after `process` */
+    union {
+        pthread_mutex_t life;
+        struct sley_process process;
+    };
     struct sley_cpus cpus;
     struct sley_place place;            /* as in its first forebear; zeros if it has none */
     int64_t buffers[SLEY_BUFFER_COUNT]; /* as asked for, or 0 */

@@ -54,9 +54,15 @@ sley_status sley_keeper_hold(struct sley_keeper *keeper, struct sley_member *mem
     pthread_mutexattr_t attributes;
     pthread_mutexattr_init(&attributes);
     pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
-    pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
-    int error = pthread_mutex_init(&member->life, &attributes);
+    int error = pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+    if (error == 0)
+        error = pthread_mutex_init(&member->life, &attributes);
     pthread_mutexattr_destroy(&attributes);
+    if (error == ENOTSUP || error == ENOSYS) {
+        member->process = sley_process_self();
+        member->polled = true;
+        return SLEY_OK;
+    }
     if (error != 0)
         return sley_fail_errno(error, "cannot create a robust mutex");
     sley_status st = ask(keeper, member, true);
@@ -82,6 +88,10 @@ void sley_keeper_stop(struct sley_keeper *keeper)
 enum sley_member_state sley_member_probe(struct sley_member *member)
 {
     int32_t state = atomic_load(&member->state);
+    if (state == SLEY_MEMBER_PRESENT && member->polled && sley_process_has_ended(member->process)) {
+        atomic_compare_exchange_strong(&member->state, &state, SLEY_MEMBER_DEAD);
+        return atomic_load(&member->state);
+    }
     if (state != SLEY_MEMBER_PRESENT || !member->watched)
         return state;
     int result = pthread_mutex_trylock(&member->life);

@@ -2,7 +2,9 @@
  *
  * A keeper thread holds a robust mutex in the rank's record for as long as the rank exists. When
  * its process ends, however it ends, the kernel marks the mutex. This takes no descriptor and no
- * privilege, and a forked child that lives on does not hide the death. */
+ * privilege, and a forked child that lives on does not hide the death.
+ *
+ * Where the system has no robust mutexes, as under qemu-user, peers poll the process instead. */
 #ifndef SLEY_COMM_LIFE_H
 #define SLEY_COMM_LIFE_H
 
