@@ -5,11 +5,14 @@ add_library(test_support STATIC support/hosts.c support/ranks.c support/values.c
 target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(test_support PUBLIC PkgConfig::CMOCKA Threads::Threads m)
 
+add_custom_target(arm_tests)
+
 # sley_test(NAME SOURCES... [LIBS libraries...] [LABELS labels...] [ENV NAME=VALUE...])
 # A cmocka program. It links libsley, as users do, unless LIBS says otherwise.
 #
 # Labels: "slow" leaves a test to `make test-all`; "threads" marks one whose ranks are threads,
-# which also runs under ThreadSanitizer; "plain" keeps one out of every sanitizer run.
+# which also runs under ThreadSanitizer; "plain" keeps one out of every sanitizer run; "arm" marks
+# one that also runs under qemu-user, in `make test-arm`.
 function(sley_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "LIBS;LABELS;ENV")
   if(NOT arg_LIBS)
@@ -26,6 +29,9 @@ function(sley_test_again name program)
   add_test(NAME ${name} COMMAND test_${program} ${arg_ARGS})
   set_tests_properties(${name} PROPERTIES LABELS "${arg_LABELS}" ENVIRONMENT "SLEY_FLIGHT_DIR=off;${arg_ENV}"
                                           TIMEOUT 600 SKIP_RETURN_CODE 77)
+  if(arm IN_LIST arg_LABELS)
+    add_dependencies(arm_tests test_${program})
+  endif()
 endfunction()
 
 foreach(area base kernel stream comm onesided collective fused moe recovery cuda)

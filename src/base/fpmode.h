@@ -26,6 +26,27 @@ static inline void sley_fpmode_leave(sley_fpmode saved)
         _mm_setcsr(saved);
 }
 
+#elif defined(__aarch64__)
+
+typedef unsigned long sley_fpmode;
+
+/* The default is 0. fesetenv() would keep the bits that it does not know, and one of them changes
+ * how BFDOT rounds. */
+static inline sley_fpmode sley_fpmode_enter(void)
+{
+    sley_fpmode saved;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(saved));
+    if (saved != 0)
+        __asm__ volatile("msr fpcr, xzr" ::: "memory");
+    return saved;
+}
+
+static inline void sley_fpmode_leave(sley_fpmode saved)
+{
+    if (saved != 0)
+        __asm__ volatile("msr fpcr, %0" : : "r"(saved) : "memory");
+}
+
 #else
 #include <fenv.h>
 

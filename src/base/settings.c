@@ -32,9 +32,10 @@ struct rule {
 };
 
 static const struct rule rules[SLEY_SETTING_COUNT] = {
-    [SLEY_SETTING_KERNEL] = {"SLEY_KERNEL", "auto",
-                             "Kernel family: auto, portable, avx2, avx512 or avx512bf16", CHOICE,
-                             .choices = "auto|portable|avx2|avx512|avx512bf16"},
+    [SLEY_SETTING_KERNEL] =
+        {"SLEY_KERNEL", "auto",
+         "Kernel family: auto, portable, avx2, avx512, avx512bf16, neon or neonbf16", CHOICE,
+         .choices = "auto|portable|avx2|avx512|avx512bf16|neon|neonbf16"},
     [SLEY_SETTING_THREADS] = {"SLEY_THREADS", "0",
                               "Threads that compute for a rank; 0 takes its share of the CPUs",
                               INTEGER, .high = SLEY_MAX_THREADS},

@@ -26,15 +26,28 @@ set(avx512_sources
 set(avx512bf16_sources
     avx512bf16/gemm.c
 )
+set(neon_sources
+    neon/gemm.c
+    neon/reduce.c
+)
+set(neonbf16_sources
+    neonbf16/gemm.c
+    neonbf16/reduce.c
+)
 
 # A CPU with AVX2 that lacks PREFETCHW runs it as a no-op.
 set(avx2_flags -mavx2 -mfma -mf16c -mprfchw)
 set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512vl -mavx512dq)
 set(avx512bf16_flags ${avx512_flags} -mavx512bf16)
+# GCC's first scheduling pass, for cores that run in order, hoists loads until the sums spill.
+set(neon_flags $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>)
+set(neonbf16_flags ${neon_flags} -march=armv8.2-a+dotprod+bf16)
 
 set(instruction_sets "")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   set(instruction_sets avx2 avx512 avx512bf16)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  set(instruction_sets neon neonbf16)
 endif()
 
 if(SLEY_SANITIZE)
@@ -52,8 +65,8 @@ foreach(isa IN LISTS instruction_sets)
 endforeach()
 
 # For tests, in place of sley_internal: this layer and the one below, with SIMDe standing in for
-# the vector instructions, so that every family runs on any CPU.
-if(SLEY_BUILD_TESTS)
+# the vector instructions, so that every x86 family runs on any x86 CPU.
+if(SLEY_BUILD_TESTS AND avx2 IN_LIST instruction_sets)
   add_library(sley_emulated STATIC EXCLUDE_FROM_ALL ${common_sources} ${vector_sources}
                             $<TARGET_OBJECTS:sley_base>)
   target_compile_definitions(sley_emulated PUBLIC SLEY_EMULATED)

@@ -31,5 +31,6 @@ struct sley_epilogue_kernels {
 extern const struct sley_epilogue_kernels sley_epilogue_portable;
 extern const struct sley_epilogue_kernels sley_epilogue_avx2;
 extern const struct sley_epilogue_kernels sley_epilogue_avx512;
+extern const struct sley_epilogue_kernels sley_epilogue_neon;
 
 #endif

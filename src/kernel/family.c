@@ -48,6 +48,19 @@ static bool has_avx512bf16(void)
 {
     return has_avx512() && __builtin_cpu_supports("avx512bf16");
 }
+
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
+
+/* Newer than some C libraries. */
+#ifndef HWCAP2_BF16
+#define HWCAP2_BF16 (1 << 14)
+#endif
+
+static bool has_neonbf16(void)
+{
+    return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) && (getauxval(AT_HWCAP2) & HWCAP2_BF16);
+}
 #endif
 
 static const struct sley_family families[] = {
@@ -59,6 +72,10 @@ static const struct sley_family families[] = {
      &sley_token_avx512},
     {"avx512bf16", has_avx512bf16, &sley_gemm_avx512bf16, &sley_reduce_avx512,
      &sley_epilogue_avx512, &sley_token_avx512},
+#elif defined(__aarch64__)
+    {"neon", always, &sley_gemm_neon, &sley_reduce_neon, &sley_epilogue_neon, &sley_token_neon},
+    {"neonbf16", has_neonbf16, &sley_gemm_neonbf16, &sley_reduce_neonbf16, &sley_epilogue_neon,
+     &sley_token_neon},
 #endif
 };
 

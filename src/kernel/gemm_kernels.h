@@ -85,6 +85,8 @@ extern const struct sley_gemm_kernels sley_gemm_portable;
 extern const struct sley_gemm_kernels sley_gemm_avx2;
 extern const struct sley_gemm_kernels sley_gemm_avx512;
 extern const struct sley_gemm_kernels sley_gemm_avx512bf16;
+extern const struct sley_gemm_kernels sley_gemm_neon;
+extern const struct sley_gemm_kernels sley_gemm_neonbf16;
 
 static inline const struct sley_gemm_format *
 sley_gemm_format_of(const struct sley_gemm_kernels *kernels, sley_dtype dtype)

@@ -101,5 +101,7 @@ struct sley_reduce_kernels {
 extern const struct sley_reduce_kernels sley_reduce_portable;
 extern const struct sley_reduce_kernels sley_reduce_avx2;
 extern const struct sley_reduce_kernels sley_reduce_avx512;
+extern const struct sley_reduce_kernels sley_reduce_neon;
+extern const struct sley_reduce_kernels sley_reduce_neonbf16;
 
 #endif

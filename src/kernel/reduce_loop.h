@@ -66,15 +66,37 @@ INLINE vec round_bf16(vec v)
     return v + 0x7fff + (v >> 16 & 1);
 }
 
+#ifdef OWN_CONVERSIONS /* the instruction set has shorter ways to the same bits */
+INLINE half_vec widen_u8(quarter_vec v);
+INLINE quarter_vec narrow_u8(half_vec v);
+INLINE vec widen_bf16(half_vec v);
+INLINE half_vec narrow_bf16(vec v);
+#else
+INLINE half_vec widen_u8(quarter_vec v)
+{
+    return __builtin_convertvector(v, half_vec);
+}
+
+INLINE quarter_vec narrow_u8(half_vec v)
+{
+    return __builtin_convertvector(v, quarter_vec);
+}
+
+INLINE vec widen_bf16(half_vec v)
+{
+    return widen_u16(v) << 16;
+}
+
 INLINE half_vec narrow_bf16(vec v)
 {
     return narrow_u16(round_bf16(v) >> 16);
 }
+#endif
 
 /* e5m2 is the top half of an fp16. e4m3 fits one too, with its exponent 8 too small. */
 INLINE vec widen_fp8(quarter_vec v, sley_dtype dtype)
 {
-    half_vec bits = __builtin_convertvector(v, half_vec);
+    half_vec bits = widen_u8(v);
     if (dtype == SLEY_F8E5M2)
         return widen_f16(bits << 8);
     half_vec magnitude = bits & 0x7f;
@@ -97,7 +119,7 @@ INLINE quarter_vec narrow_fp8(vec v, sley_dtype dtype)
     vec subnormal = (vec)(value + (e4 ? 0x1p14F : 0x1p7F)) & 0xff;
     vec bits = choose((vec)(value < (e4 ? 0x1p-6F : 0x1p-14F)), subnormal, normal);
     bits = choose((vec)(magnitude == F32_NAN), (vec){0} + (e4 ? 0x7fU : 0x7eU), bits);
-    return __builtin_convertvector(narrow_u16(bits | (v >> 24 & 0x80)), quarter_vec);
+    return narrow_u8(narrow_u16(bits | (v >> 24 & 0x80)));
 }
 
 /* sley_dtype_size(), in a form that the compiler can fold. */
@@ -132,7 +154,7 @@ INLINE vec load(const char *address, struct form form)
         } else {
             memcpy(&narrow, address, sizeof narrow);
         }
-        return form.from == SLEY_F16 ? widen_f16(narrow) : widen_u16(narrow) << 16;
+        return form.from == SLEY_F16 ? widen_f16(narrow) : widen_bf16(narrow);
     }
     if (form.single) {
         uint64_t element = 0;

@@ -33,5 +33,6 @@ struct sley_token_kernels {
 extern const struct sley_token_kernels sley_token_portable;
 extern const struct sley_token_kernels sley_token_avx2;
 extern const struct sley_token_kernels sley_token_avx512;
+extern const struct sley_token_kernels sley_token_neon;
 
 #endif

@@ -22,7 +22,7 @@ INLINE floats load_floats(const char *address, struct form form)
         return (floats)load(address, form);
     quarter_vec narrow = {0};
     memcpy(&narrow, address, form.single ? 1 : sizeof narrow);
-    ints wide = (ints)(widen_u16(__builtin_convertvector(narrow, half_vec)) << 24) >> 24;
+    ints wide = (ints)(widen_u16(widen_u8(narrow)) << 24) >> 24;
     return __builtin_convertvector(wide, floats);
 }
 
@@ -213,7 +213,7 @@ INLINE size_t quantize_from(int8_t *dst, const char *src, size_t i, size_t count
         ratio = choose(past, (ratio & 0x80000000) | (vec)((floats){0} + INT8_PEAK), ratio);
         /* The last bit of the addend is worth 1, so the addition rounds. */
         vec rounded = (vec)((floats)ratio + 0x1.8p23F) & 0xff;
-        quarter_vec narrow = __builtin_convertvector(narrow_u16(rounded), quarter_vec);
+        quarter_vec narrow = narrow_u8(narrow_u16(rounded));
         memcpy(dst + i, &narrow, step);
     }
     return i;

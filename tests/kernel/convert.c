@@ -80,6 +80,29 @@ static void test_the_callers_rounding_mode_is_ignored_and_kept(void **state)
     assert_true(rounded_up > 1);
 }
 
+#ifdef __aarch64__
+static uint64_t exchange_fpcr(uint64_t mode)
+{
+    uint64_t before;
+    __asm__ volatile("mrs %0, fpcr\n\tmsr fpcr, %1" : "=&r"(before) : "r"(mode) : "memory");
+    return before;
+}
+
+/* Two modes that <fenv.h> has no name for: flushing subnormals, and an fp16 without infinities. */
+static void test_the_callers_fpcr_is_ignored_and_kept(void **state)
+{
+    (void)state;
+    const uint64_t mode = 1 << 24 | 1 << 26;
+    static const float values[] = {0x1p-130F, INFINITY};
+    uint16_t bf16[2], f16[2];
+    uint64_t before = exchange_fpcr(mode);
+    bool done = sley_convert(bf16, SLEY_BF16, values, SLEY_F32, 2) == SLEY_OK &&
+                sley_convert(f16, SLEY_F16, values, SLEY_F32, 2) == SLEY_OK;
+    assert_int_equal(exchange_fpcr(before), mode);
+    assert_true(done && bf16[0] == 0x0008 && f16[1] == 0x7c00);
+}
+#endif
+
 static void assert_refused(sley_status status, const char *cause)
 {
     assert_int_equal(status, SLEY_EINVAL);
@@ -105,6 +128,9 @@ int main(void)
         cmocka_unit_test(test_random_bits_between_all_types),
         cmocka_unit_test(test_fp64_rounds_once),
         cmocka_unit_test(test_the_callers_rounding_mode_is_ignored_and_kept),
+#ifdef __aarch64__
+        cmocka_unit_test(test_the_callers_fpcr_is_ignored_and_kept),
+#endif
         cmocka_unit_test(test_bad_arguments_are_named),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,4 +1,5 @@
-/* The choice of a kernel family, with SLEY_KERNEL unset or naming each in turn. */
+/* The choice of a kernel family, with SLEY_KERNEL unset or naming each in turn. An argument
+ * says what the choice must be on this CPU: a family, or "none". */
 #include <sley/info.h>
 
 #include <setjmp.h>
@@ -7,6 +8,8 @@
 #include <string.h>
 
 #include <cmocka.h>
+
+static const char *foretold;
 
 static void test_portable_comes_first_and_always_runs(void **state)
 {
@@ -29,6 +32,8 @@ static void test_the_setting_is_met_or_refused(void **state)
     for (int i = 0; (name = sley_kernel_at(i, &runnable)); i++)
         if (runnable && (strcmp(wanted, "auto") == 0 || strcmp(wanted, name) == 0))
             expected = name;
+    if (foretold)
+        assert_string_equal(expected ? expected : "none", foretold);
 
     if (expected) {
         assert_int_equal(sley_kernel_name(&name), SLEY_OK);
@@ -40,8 +45,9 @@ static void test_the_setting_is_met_or_refused(void **state)
     }
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    foretold = argc > 1 ? argv[1] : NULL;
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_portable_comes_first_and_always_runs),
         cmocka_unit_test(test_the_setting_is_met_or_refused),

@@ -164,14 +164,14 @@ static void test_a_packed_row_ignores_its_batch(void **state)
     }
 }
 
-/* Times one, a weight comes out exactly; but VDPBF16PS takes a subnormal as zero. */
+/* Times one, a weight comes out exactly; but VDPBF16PS and BFDOT take a subnormal as zero. */
 static void test_every_16_bit_weight(void **state)
 {
     (void)state;
     for (int form = FORMS - 3; form < FORMS - 1; form++) {
         struct spec spec = {dtypes[form % 3], .rows = 1, .k = 1, .n = UINT16_MAX + 1,
                             .packed = true};
-        const bool flushes = spec.dtype == SLEY_BF16 && strcmp(family->name, "avx512bf16") == 0;
+        const bool flushes = spec.dtype == SLEY_BF16 && strstr(family->name, "bf16");
         struct problem problem = problem_make(spec);
         matrix_set(&problem.x, 0, 0, 1);
         for (int64_t j = 0; j < spec.n; j++) {
