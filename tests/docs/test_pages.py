@@ -64,6 +64,12 @@ def test_links_lead_somewhere(page):
     assert not broken
 
 
+@each_page
+def test_tables_are_rectangular(page):
+    for table in re.findall(r"(?:^\|.*\n)+", prose(page), re.M):
+        assert len({len(re.findall(r"(?<!\\)\|", row)) for row in table.splitlines()}) == 1, table
+
+
 def test_the_readme_links_to_every_page():
     assert set(PAGES[1:]) <= {path for path, _ in links(PAGES[0])}
 
