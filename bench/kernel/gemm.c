@@ -1,4 +1,4 @@
-/* The matmul kernels alone, on one core, with weights packed and in place.
+/* The matmul kernels alone, on one core, with weights in each format and in place.
  *
  *   bench_gemm [-t bf16|fp16|fp32] [-r ROUNDS] [-x] [SHAPE...]
  *
@@ -8,6 +8,8 @@
 #include "base/memory.h"
 #include "base/settings.h"
 #include "base/util.h"
+#include "kernel/lossless.h"
+#include "kernel/quantise.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -38,6 +40,9 @@ enum form {
     PACKED,
     KN,
     NK,
+    LOSSLESS,
+    INT8,
+    INT4,
     FORMS
 };
 
@@ -47,7 +52,7 @@ struct shape {
     int64_t total_rows, busy_groups, k, n;
 };
 
-/* Random values. Any stretch of them is as good as packed weights, so nothing is packed. */
+/* Random values, or copies of one packed matrix. */
 struct pool {
     char *data;
     size_t used;
@@ -59,7 +64,9 @@ struct bench {
     int64_t size; /* of an element */
     int rounds;
     bool transposed_x;
-    struct pool x, packed, in_place;
+    struct pool x, pools[FORMS];
+    struct sley_gemm_weights weights[FORMS]; /* but for their memory */
+    size_t bytes[FORMS];
     float *out;
     void *scratch;
 };
@@ -77,11 +84,21 @@ static void *checked(void *memory)
     return memory;
 }
 
+/* Shaped as trained weights are: the sum of four uniform numbers. */
+static float bell(uint64_t index)
+{
+    uint64_t bits = sley_mix(sley_mix(1, index), 1);
+    float sum = 0;
+    for (int i = 0; i < 4; i++, bits >>= 16)
+        sum += (float)(bits & 0xffff) - 0x1p15F + 0.37F;
+    return sum * 0x1p-21F;
+}
+
 static struct pool pool_fill(void *memory, sley_dtype dtype)
 {
-    float values[4096];
+    static float values[1 << 20];
     for (size_t i = 0; i < SLEY_COUNT(values); i++)
-        values[i] = (float)(sley_mix(1, i) % 2001) / 1000 - 1;
+        values[i] = bell(i);
     const size_t bytes = SLEY_COUNT(values) * sley_dtype_size(dtype);
     struct pool pool = {checked(memory), 0};
     for (size_t at = 0; at < POOL_BYTES; at += bytes)
@@ -148,24 +165,52 @@ static double now_ms(void)
     return (double)t.tv_sec * 1e3 + (double)t.tv_nsec / 1e6;
 }
 
+static void prepare(struct bench *bench, const struct shape *shape, enum form form)
+{
+    const sley_weights_format formats[FORMS] = {
+        [LOSSLESS] = SLEY_WEIGHTS_LOSSLESS, [INT8] = SLEY_WEIGHTS_INT8, [INT4] = SLEY_WEIGHTS_INT4};
+    size_t bytes = (size_t)(shape->k * shape->n * bench->size);
+    const struct sley_quantise_source source = {.values = {.data = pool_take(&bench->x, bytes),
+                                                           .dtype = bench->dtype,
+                                                           .k = shape->k,
+                                                           .n = shape->n,
+                                                           .stride_k = form == NK ? 1 : shape->n,
+                                                           .stride_n = form == NK ? shape->k : 1},
+                                                .block =
+                                                    form == INT8 ? INT32_MAX + INT64_C(1) : 128};
+    struct sley_gemm_weights weights = source.values;
+    char *pool = bench->pools[form].data;
+    if (form != KN && form != NK) {
+        weights.data = pool;
+        weights.packed = true;
+        weights.format = form == LOSSLESS && bench->dtype != SLEY_BF16 ? 0 : formats[form];
+        weights.block = sley_stored_block(source.block);
+        bytes = sley_gemm_packed_bytes(bench->family, &weights);
+        if (bytes > POOL_BYTES / 2)
+            die("a matrix is larger than the pool", "");
+        if (weights.format == SLEY_WEIGHTS_LOSSLESS)
+            bytes = sley_lossless_pack(bench->family->gemm, pool, POOL_BYTES, &source.values);
+        else if (!sley_is_quantised(&weights))
+            sley_gemm_pack(bench->family, pool, &source.values);
+        else if (sley_quantise(bench->family->gemm, &weights, &source, "w") != SLEY_OK)
+            die(sley_last_error(), "");
+        for (size_t at = bytes; at + bytes <= POOL_BYTES; at += bytes)
+            memcpy(pool + at, pool, bytes);
+    }
+    bench->pools[form].used = 0;
+    bench->weights[form] = weights;
+    bench->bytes[form] = bytes;
+}
+
 static double time_run(struct bench *bench, const struct shape *shape, enum form form)
 {
-    struct sley_gemm_weights weights = {
-        .dtype = bench->dtype,
-        .packed = form == PACKED,
-        .k = shape->k,
-        .n = shape->n,
-        .stride_k = form == KN ? shape->n : 1,
-        .stride_n = form == KN ? 1 : shape->k,
-    };
-    const size_t bytes = weights.packed ? sley_gemm_packed_bytes(bench->family, &weights)
-                                        : (size_t)(shape->k * shape->n * bench->size);
+    struct sley_gemm_weights weights = bench->weights[form];
     bench->x.used = 0;
     double start = now_ms();
     for (int g = 0; g < shape->groups; g++) {
         if (shape->rows[g] == 0)
             continue;
-        weights.data = pool_take(weights.packed ? &bench->packed : &bench->in_place, bytes);
+        weights.data = pool_take(&bench->pools[form], bench->bytes[form]);
         run_group(bench, &weights, shape->rows[g]);
     }
     return now_ms() - start;
@@ -181,6 +226,8 @@ static void measure(struct bench *bench, const char *name)
     const struct shape shape = parse_shape(name);
     double times[FORMS][MAX_ROUNDS];
     double median[FORMS];
+    for (int form = 0; form < FORMS; form++)
+        prepare(bench, &shape, form);
     for (int round = 0; round < bench->rounds; round++)
         for (int form = 0; form < FORMS; form++)
             times[form][round] = time_run(bench, &shape, form);
@@ -189,10 +236,12 @@ static void measure(struct bench *bench, const char *name)
         median[form] = times[form][bench->rounds / 2];
     }
     const double elements = (double)shape.k * (double)shape.n / 1e6;
-    printf("%-18s %10.3f %8.1f %8.1f %8.2f %8.2f\n", name, median[PACKED],
+    printf("%-18s %10.3f %8.1f %8.1f", name, median[PACKED],
            2 * elements * (double)shape.total_rows / median[PACKED],
-           elements * (double)(shape.busy_groups * bench->size) / median[PACKED],
-           median[KN] / median[PACKED], median[NK] / median[PACKED]);
+           elements * (double)(shape.busy_groups * bench->size) / median[PACKED]);
+    for (int form = PACKED + 1; form < FORMS; form++)
+        printf(" %8.2f", median[PACKED] / median[form]);
+    putchar('\n');
 }
 
 static sley_dtype parse_dtype(const char *name)
@@ -222,15 +271,19 @@ int main(int argc, char **argv)
     bench.rounds = (int)rounds;
     bench.size = (int64_t)sley_dtype_size(bench.dtype);
     bench.x = pool_fill(sley_pages_alloc(POOL_BYTES, "x"), bench.dtype);
-    bench.packed = pool_fill(sley_pages_alloc(POOL_BYTES, "weights"), bench.dtype);
     /* Users' own weights seldom lie in huge pages. */
-    bench.in_place = pool_fill(aligned_alloc(SLEY_LINE, POOL_BYTES), bench.dtype);
+    bench.pools[KN] = pool_fill(aligned_alloc(SLEY_LINE, POOL_BYTES), bench.dtype);
+    bench.pools[NK] = pool_fill(aligned_alloc(SLEY_LINE, POOL_BYTES), bench.dtype);
+    for (int form = 0; form < FORMS; form++)
+        if (!bench.pools[form].data)
+            bench.pools[form].data = checked(sley_pages_alloc(POOL_BYTES, "weights"));
     bench.out = checked(sley_pages_alloc(2 * sizeof(float) * TILE_FLOATS, "a tile"));
     bench.scratch = checked(sley_pages_alloc(sley_gemm_scratch_bytes(bench.family), "scratch"));
 
-    printf("%s, %s, median of %d\n%-18s %10s %8s %8s %8s %8s\n", bench.family->name,
-           sley_dtype_name(bench.dtype), bench.rounds, "shape", "packed ms", "GFLOP/s", "GB/s",
-           "kn/packed", "nk/packed");
+    printf("%s, %s, median of %d. The other forms' speeds are over that of plain packed weights.\n"
+           "%-18s %10s %8s %8s %8s %8s %8s %8s %8s\n",
+           bench.family->name, sley_dtype_name(bench.dtype), bench.rounds, "shape", "packed ms",
+           "GFLOP/s", "GB/s", "[K,N]", "[N,K]", "lossless", "int8", "int4");
     for (int i = optind; i < argc; i++)
         measure(&bench, argv[i]);
     for (size_t i = 0; optind == argc && i < SLEY_COUNT(named_shapes); i++)

@@ -58,7 +58,8 @@ SLEY_API void sley_weights_destroy(sley_weights *packed);
 /* The memory that they take. */
 SLEY_API size_t sley_weights_bytes(const sley_weights *packed);
 
-/* The format that they are in, which is SLEY_WEIGHTS_AUTO only for null. */
+/* The format that they are in, which is SLEY_WEIGHTS_AUTO only for null. Weights that the lossless
+ * format would not make smaller stay plain. */
 SLEY_API sley_weights_format sley_weights_format_of(const sley_weights *packed);
 
 /* Write the values that a group's weights stand for into `dst`: fp32 [K,N] in host memory, or if

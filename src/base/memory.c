@@ -49,6 +49,12 @@ void *sley_pages_alloc(size_t bytes, const char *what)
     return base + head;
 }
 
+void sley_pages_trim(void *pages, size_t bytes, size_t kept)
+{
+    if (mapped_bytes(kept) < mapped_bytes(bytes))
+        munmap((char *)pages + mapped_bytes(kept), mapped_bytes(bytes) - mapped_bytes(kept));
+}
+
 void sley_pages_free(void *pages, size_t bytes)
 {
     if (pages)

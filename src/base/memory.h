@@ -12,4 +12,7 @@ void *sley_alloc(size_t bytes, const char *what);
 void *sley_pages_alloc(size_t bytes, const char *what);
 void sley_pages_free(void *pages, size_t bytes);
 
+/* Give back all but the first `kept` of their `bytes`, which is their size from then on. */
+void sley_pages_trim(void *pages, size_t bytes, size_t kept);
+
 #endif

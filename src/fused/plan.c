@@ -55,8 +55,9 @@ static sley_status check_desc(const sley_comm *comm, const sley_gmm_desc *desc)
                          desc->weight ? "both are" : "neither is");
     if (desc->packed)
         return check_packed(desc);
-    st = desc->activation ? sley_weights_check_gated(desc->weight, desc->up, desc->groups)
-                          : sley_weights_check(desc->weight, desc->groups);
+    st = sley_weights_check(desc->weight, desc->groups, false);
+    if (st == SLEY_OK && desc->activation)
+        st = sley_weights_check_gates(desc->weight, desc->up, desc->groups);
     if (st == SLEY_OK)
         st = sley_comm_check_views(comm, desc->weight, desc->groups, SLEY_ACCESS_READ, "weight");
     return st == SLEY_OK

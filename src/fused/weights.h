@@ -4,9 +4,11 @@
 
 #include "kernel/gemm.h"
 
-#include <sley/gmm.h>
+#include <sley/weights.h>
 
 struct sley_weights {
+    const struct sley_family *family;
+    sley_weights_format format; /* of lossless weights, some matrices may be plain */
     void *arena;
     size_t bytes;
     int groups;
@@ -14,11 +16,12 @@ struct sley_weights {
     struct sley_gemm_weights group[];
 };
 
-/* Refuse a list of views that cannot be the weights of `groups` groups. */
-sley_status sley_weights_check(const sley_tensor *weight, int64_t groups);
+/* Refuse a list of views that cannot be the weights of `groups` groups: floating ones, or
+ * `integers`. */
+sley_status sley_weights_check(const sley_tensor *weight, int64_t groups, bool integers);
 
-/* The same for gated ones: with `up` beside them, or if that is null within them. */
-sley_status sley_weights_check_gated(const sley_tensor *weight, const sley_tensor *up,
+/* Then refuse them as gates: with `up` beside them, or if that is null within them. */
+sley_status sley_weights_check_gates(const sley_tensor *weight, const sley_tensor *up,
                                      int64_t groups);
 
 struct sley_gemm_weights sley_weights_in_place(const sley_tensor *view);

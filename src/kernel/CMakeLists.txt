@@ -9,9 +9,12 @@ set(common_sources
     gemm_pack.c
     gemm_plan.c
     gemm_stage.c
+    gemm_unpack.c
+    lossless.c
     portable/gemm.c
     portable/reduce.c
     prefetch.c
+    quantise.c
     reduce.c
     reduce_staged.c
 )
@@ -38,7 +41,7 @@ set(neonbf16_sources
 # A CPU with AVX2 that lacks PREFETCHW runs it as a no-op.
 set(avx2_flags -mavx2 -mfma -mf16c -mprfchw)
 set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512vl -mavx512dq)
-set(avx512bf16_flags ${avx512_flags} -mavx512bf16)
+set(avx512bf16_flags ${avx512_flags} -mavx512bf16 -mavx512vnni)
 # GCC's first scheduling pass, for cores that run in order, hoists loads until the sums spill.
 set(neon_flags $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>)
 set(neonbf16_flags ${neon_flags} -march=armv8.2-a+dotprod+bf16)

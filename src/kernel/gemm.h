@@ -14,10 +14,11 @@
 /* One group's [K,N] weights, in place or packed. */
 struct sley_gemm_weights {
     const void *data; /* any alignment in place; 64 bytes when packed */
-    sley_dtype dtype; /* fp16, bf16 or fp32 */
+    sley_dtype dtype; /* fp16, bf16 or fp32: that of x too */
     bool packed;
     /* Of packed weights. Only plain ones, which zero stands for too, come from sley_gemm_pack(). */
     sley_weights_format format;
+    int block; /* of int8 and int4: the rows after which a panel has new scales */
     int64_t k, n;
     int64_t stride_k, stride_n; /* elements, any sign; unused when packed */
 };

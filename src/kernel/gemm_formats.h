@@ -3,8 +3,52 @@
 #ifndef SLEY_KERNEL_GEMM_FORMATS_H
 #define SLEY_KERNEL_GEMM_FORMATS_H
 
+#include "kernel/gemm_coded.h"
+#include "kernel/gemm_integer.h"
 #include "kernel/gemm_layout.h"
 #include "kernel/gemm_multiply.h"
+
+INLINE void multiply_rows(enum walk walk, enum format format, int rows, struct sley_strip *strip)
+{
+    struct shape shape = {walk, format, rows, strip_vectors(rows)};
+    if (walk == PANEL)
+        panel_strip(shape, strip);
+    else if (walk == SWEEP)
+        sweep_strip(shape, strip);
+    else if (walk == DOT)
+        dot_strip(shape, strip);
+    else if (walk == CODED)
+        coded_strip(shape, strip);
+    else
+        integer_strip(shape, strip);
+}
+
+/* A copy of the kernel for each height of strip. */
+INLINE void multiply(enum walk walk, enum format format, struct sley_strip *strip)
+{
+    _Static_assert(STRIP_ROWS == 2 || STRIP_ROWS == SLEY_STRIP_MAX_ROWS, "a case for each height");
+    switch (strip->rows) {
+#if STRIP_ROWS == SLEY_STRIP_MAX_ROWS
+    case 6:
+        multiply_rows(walk, format, 6, strip);
+        break;
+    case 5:
+        multiply_rows(walk, format, 5, strip);
+        break;
+    case 4:
+        multiply_rows(walk, format, 4, strip);
+        break;
+    case 3:
+        multiply_rows(walk, format, 3, strip);
+        break;
+#endif
+    case 2:
+        multiply_rows(walk, format, 2, strip);
+        break;
+    default:
+        multiply_rows(walk, format, 1, strip);
+    }
+}
 
 #define DEFINE_STRIP_KERNEL(name, walk, format)                                                    \
     static inline void name(struct sley_strip *strip)                                              \
@@ -27,6 +71,21 @@
     static inline void name(char *dst, const char *src, int lines)                                 \
     {                                                                                              \
         template(format, dst, src, lines);                                                         \
+    }
+
+#define DEFINE_CODED_KERNELS(strip_name, expand_name, format)                                      \
+    DEFINE_STRIP_KERNEL(strip_name, CODED, format)                                                 \
+    static inline void expand_name(char *panels, int64_t panel_stride,                             \
+                                   const struct sley_coded *unit, int words)                       \
+    {                                                                                              \
+        expand(format, panels, panel_stride, unit, words);                                         \
+    }
+
+#define DEFINE_INTEGER_KERNELS(strip_name, round_name, format)                                     \
+    DEFINE_STRIP_KERNEL(strip_name, INTEGER, format)                                               \
+    static inline char *round_name(char *dst, const float *x, int count)                           \
+    {                                                                                              \
+        return round_block(format, dst, x, count);                                                 \
     }
 
 DEFINE_STRIP_KERNEL(panel_f32, PANEL, F32)
@@ -55,13 +114,21 @@ DEFINE_STRIP_KERNEL(dot_bf16, DOT, BF16)
 DEFINE_PACKERS(pack_kn_bf16, pack_nk_bf16, BF16)
 DEFINE_CONVERTER(widen_panel_bf16, widen, BF16)
 DEFINE_CONVERTER(convert_bf16, convert, BF16)
+DEFINE_CODED_KERNELS(coded_bf16, expand_bf16, BF16)
 
 /* What bf16 has in common, whichever instruction multiplies it. */
 #define BF16_SHARED_KERNELS                                                                        \
     .size = 2, .sweep = sweep_bf16, .pack_kn = pack_kn_bf16, .pack_nk = pack_nk_bf16,              \
-    .convert = convert_bf16
+    .widen = widen_panel_bf16, .convert = convert_bf16
 
 #define BF16_KERNELS                                                                               \
-    BF16_SHARED_KERNELS, .panel = panel_bf16, .dot = dot_bf16, .widen = widen_panel_bf16
+    BF16_SHARED_KERNELS, .panel = panel_bf16, .dot = dot_bf16, .coded = coded_bf16,                \
+                         .expand = expand_bf16
+
+DEFINE_INTEGER_KERNELS(panel_int8, round_x_int8, INT8)
+DEFINE_INTEGER_KERNELS(panel_int4, round_x_int4, INT4)
+
+/* This one is for a struct sley_gemm_kernels. */
+#define INTEGER_KERNELS .int8 = {panel_int8, round_x_int8}, .int4 = {panel_int4, round_x_int4}
 
 #endif

@@ -23,6 +23,8 @@ static inline bool sley_strip_streams(int64_t rows, int streams)
     return rows <= 4 && streams >= 4;
 }
 
+struct sley_coded;
+
 /* out = start + x * w, for one strip. */
 struct sley_strip {
     int rows;
@@ -30,8 +32,10 @@ struct sley_strip {
     int depth;            /* elements along K */
     const char *const *x; /* each row, in the form that the kernel names */
     const char *w;
-    int64_t w_stride;   /* bytes */
-    const float *start; /* `out`, or a row of bias with a stride of 0 */
+    int64_t w_stride;               /* bytes */
+    const struct sley_coded *coded; /* in place of `w`, for lossless weights */
+    int block;                      /* of int8 and int4 weights */
+    const float *start;             /* `out`, or a row of bias with a stride of 0 */
     int64_t start_stride;
     float *out;
     int64_t out_stride;
@@ -67,13 +71,27 @@ struct sley_gemm_format {
     /* Turn lines of 16-bit values into fp32, in order. */
     void (*convert)(char *dst, const char *src, int lines);
 
+    /* Only for bf16. As `panel`, on lossless weights. */
+    sley_strip_kernel *coded;
+    /* Decode the columns of a full strip into panels: of fp32, unless x is native. */
+    void (*expand)(char *panels, int64_t panel_stride, const struct sley_coded *unit, int words);
+
     int sweep_rows; /* the most rows for which reading in place beats packing, for [K,N] */
     int dot_rows;   /* and for [N,K] */
     int widen_rows; /* above this many, a panel is widened once rather than in every strip */
 };
 
+/* The kernels for int8 or int4 weights. */
+struct sley_gemm_integers {
+    sley_strip_kernel *panel; /* x has been through `round_x`, a block at a time */
+    /* Write the runs of `count` values, which are whole chunks, and return their end. */
+    char *(*round_x)(char *dst, const float *x, int count);
+};
+
 struct sley_gemm_kernels {
     const struct sley_gemm_format *f32, *f16, *bf16;
+    struct sley_gemm_integers int8, int4;
+    bool lossless_wins; /* decoding keeps up with memory, so that it is the default for bf16 */
     int strip_rows;
     int lanes; /* floats in a vector */
     /* Vectors of sums in a row of a strip: the same for all of at least strip_rows / 2 rows. */

@@ -22,7 +22,9 @@
 enum walk {
     PANEL,
     SWEEP,
-    DOT
+    DOT,
+    CODED,
+    INTEGER
 };
 
 struct shape {
@@ -58,6 +60,12 @@ INLINE vec load_w(struct shape shape, const struct operands *from, struct step s
                      shape.walk == DOT ? step.index : vector % LINE_VECTORS);
 }
 
+/* Keeps the compiler from sharing loads between steps, for which it would spill sums. */
+INLINE void keep_order(void)
+{
+    atomic_signal_fence(memory_order_seq_cst);
+}
+
 /* Holds the shorter side of the strip in registers, and streams the longer one past it. */
 INLINE void accumulate(struct shape shape, floats *sums, const struct operands *from,
                        struct step step)
@@ -75,18 +83,20 @@ INLINE void accumulate(struct shape shape, floats *sums, const struct operands *
         UNROLL
         for (int h = 0; h < held_count; h++) {
             int i = hold_x ? h * shape.vectors + s : s * shape.vectors + h;
-            sums[i] = multiply_add(shape.format, sums[i], streamed, held[h]);
+            vec x = hold_x ? held[h] : streamed, w = hold_x ? streamed : held[h];
+            sums[i] = shape.format == INT8 || shape.format == INT4
+                          ? (floats)integer_add(shape.format, (vec)sums[i], x, w)
+                          : multiply_add(shape.format, sums[i], x, w);
         }
     }
-    /* Keeps the compiler from sharing loads between steps, for which it would spill sums. */
-    atomic_signal_fence(memory_order_seq_cst);
+    keep_order();
 }
 
 /* Vector v takes its weights from `w + v / group * stride`. */
 INLINE struct operands operands_of(struct shape shape, const char *const *x, const char *w,
                                    int group, int64_t stride)
 {
-    struct operands from;
+    struct operands from = {0};
     UNROLL
     for (int row = 0; row < shape.rows; row++)
         from.x[row] = x[row];
@@ -164,11 +174,7 @@ INLINE void panel_strip(struct shape shape, struct sley_strip *strip)
     for (; word + period <= words; word += period) {
         sley_prefetch_step(&strip->next_w);
         sley_prefetch_step(&strip->next_x);
-#ifdef __clang__ /* unrolled, it reorders the steps until it has to spill */
-        NO_UNROLL
-#else
-        UNROLL
-#endif
+        UNROLL_STEPS
         for (int i = 0; i < period; i++)
             panel_word(shape, sums, &from, word + i);
     }
@@ -303,44 +309,6 @@ INLINE void dot_strip(struct shape shape, struct sley_strip *strip)
         if (bytes % SLEY_LINE != 0)
             dot_tail(shape, sums, from, bytes);
         dot_finish(shape, sums, strip, col, gap);
-    }
-}
-
-INLINE void multiply_rows(enum walk walk, enum format format, int rows, struct sley_strip *strip)
-{
-    struct shape shape = {walk, format, rows, strip_vectors(rows)};
-    if (walk == PANEL)
-        panel_strip(shape, strip);
-    else if (walk == SWEEP)
-        sweep_strip(shape, strip);
-    else
-        dot_strip(shape, strip);
-}
-
-/* A copy of the kernel for each height of strip. */
-INLINE void multiply(enum walk walk, enum format format, struct sley_strip *strip)
-{
-    _Static_assert(STRIP_ROWS == 2 || STRIP_ROWS == SLEY_STRIP_MAX_ROWS, "a case for each height");
-    switch (strip->rows) {
-#if STRIP_ROWS == SLEY_STRIP_MAX_ROWS
-    case 6:
-        multiply_rows(walk, format, 6, strip);
-        break;
-    case 5:
-        multiply_rows(walk, format, 5, strip);
-        break;
-    case 4:
-        multiply_rows(walk, format, 4, strip);
-        break;
-    case 3:
-        multiply_rows(walk, format, 3, strip);
-        break;
-#endif
-    case 2:
-        multiply_rows(walk, format, 2, strip);
-        break;
-    default:
-        multiply_rows(walk, format, 1, strip);
     }
 }
 

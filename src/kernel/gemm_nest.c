@@ -5,6 +5,7 @@
 
 #include "kernel/gemm_pack.h"
 #include "kernel/gemm_stage.h"
+#include "kernel/lossless.h"
 
 #include <string.h>
 
@@ -17,6 +18,7 @@ struct scratch {
     char packed[UNIT_BYTES];
     char widened[UNIT_BYTES];
     struct sley_route w_route, x_route;
+    struct sley_coded coded;
     struct sley_stage x;
 };
 
@@ -56,20 +58,15 @@ size_t sley_nest_scratch_bytes(void)
 static void load_bias(float *dst, const struct sley_gemm_kernels *kernels,
                       const struct sley_gemm_tile *tile, int64_t first, int64_t cols)
 {
-    memset(dst, 0, sley_round_up(cols, UNIT) * sizeof(float));
-    if (!tile->bias)
+    if (!tile->bias) {
+        memset(dst, 0, sley_round_up(cols, UNIT) * sizeof(float));
         return;
-    const struct sley_gemm_format *format = sley_gemm_format_of(kernels, tile->bias_dtype);
-    const int size = format->size;
-    for (int64_t j = 0; j < cols; j += UNIT) {
-        char narrow[UNIT * sizeof(uint16_t)] = {0};
-        sley_gather_strided(format->convert ? narrow : (char *)&dst[j],
-                            (const char *)tile->bias +
-                                (tile->col + first + j) * tile->bias_stride * size,
-                            tile->bias_stride, sley_min(UNIT, cols - j), size);
-        if (format->convert)
-            format->convert((char *)&dst[j], narrow, sizeof narrow / SLEY_LINE);
     }
+    const int64_t step = tile->bias_stride * (int64_t)sley_dtype_size(tile->bias_dtype);
+    for (int64_t j = 0; j < cols; j += UNIT)
+        sley_gather_floats(kernels, dst + j,
+                           (const char *)tile->bias + (tile->col + first + j) * step,
+                           tile->bias_dtype, tile->bias_stride, sley_min(UNIT, cols - j));
 }
 
 static const char *weights_at(const struct span *span, int64_t k, int col)
@@ -79,7 +76,7 @@ static const char *weights_at(const struct span *span, int64_t k, int col)
     const char *data = weights->data;
     int64_t n = span->col + col;
     if (weights->packed)
-        return data + sley_packed_offset(format, weights, k, n);
+        return data + sley_packed_offset(weights, k, n);
     return data + (k * weights->stride_k + n * weights->stride_n) * format->size;
 }
 
@@ -103,9 +100,9 @@ static void route_weights(const struct span *span)
     if (plan->streams || (depth == weights->k && width == span->cols))
         return;
     if (weights->packed) {
-        sley_route_plan(route, SLEY_UNIT_PANELS,
-                        sley_div_up(width, UNIT) * sley_panel_bytes(plan->format, depth),
-                        sley_stream_bytes(plan->format, weights));
+        sley_route_plan(
+            route, weights->format == SLEY_WEIGHTS_LOSSLESS ? SLEY_CODED_STREAMS : SLEY_UNIT_PANELS,
+            sley_div_up(width, UNIT) * sley_unit_bytes(weights, depth), sley_stream_bytes(weights));
     } else if (weights->stride_n == 1) {
         int64_t stride = weights->stride_k * size;
         sley_route_plan(route, depth, run_bytes(weights->data, stride, width * size), stride);
@@ -141,19 +138,38 @@ static struct sley_prefetch take_share(struct block *block)
     return share;
 }
 
+/* One strip decodes as it multiplies. Several share the work of decoding. */
+static struct operand prepare_coded(const struct span *span, const struct block *block, int col)
+{
+    const struct sley_gemm_format *format = span->plan.format;
+    struct scratch *scratch = span->scratch;
+    scratch->coded = sley_coded_at(span->tile->weights, block->k, span->col + col);
+    if (span->plan.strips == 1)
+        return (struct operand){format->coded, scratch->coded.codes, 0};
+    const int words = (int)sley_gemm_words(format, block->depth);
+    const int64_t stride = sley_odd_lines((span->plan.widen ? 2 : 1) * words * SLEY_LINE);
+    format->expand(scratch->widened, stride, &scratch->coded, words);
+    return (struct operand){span->plan.widen ? span->kernels->f32->panel : format->panel,
+                            scratch->widened, stride};
+}
+
 /* The weights for one step of columns, packed and widened if the plan says so. */
 static struct operand prepare_step(const struct span *span, struct block *block, int col)
 {
     const struct sley_gemm_weights *weights = span->tile->weights;
     const struct sley_plan *plan = &span->plan;
     const struct sley_gemm_format *format = plan->format;
+    if (plan->method == SLEY_METHOD_CODED)
+        return prepare_coded(span, block, col);
     const char *w = weights_at(span, block->k, col);
+    if (plan->method == SLEY_METHOD_INTEGER)
+        return (struct operand){plan->integers->panel, w, sley_stream_bytes(weights)};
     if (plan->method == SLEY_METHOD_SWEEP)
         return (struct operand){format->sweep, w, weights->stride_k * format->size};
     if (plan->method == SLEY_METHOD_DOT)
         return (struct operand){format->dot, w, weights->stride_n * format->size};
 
-    int64_t stride = weights->packed ? sley_stream_bytes(format, weights)
+    int64_t stride = weights->packed ? sley_stream_bytes(weights)
                                      : sley_odd_lines(sley_panel_bytes(format, block->depth));
     if (plan->method == SLEY_METHOD_PACK) {
         if (col % UNIT == 0)
@@ -186,6 +202,8 @@ static void run_step(const struct span *span, struct block *block, int col)
         .depth = plan->widen ? (int)sley_round_up(block->depth, 2) : block->depth,
         .w = operand.w,
         .w_stride = operand.stride,
+        .coded = &scratch->coded,
+        .block = plan->block,
         .start_stride = block->k == 0 ? 0 : out_stride,
         .out_stride = out_stride,
     };

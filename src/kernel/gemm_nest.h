@@ -13,4 +13,9 @@ size_t sley_nest_packed_bytes(const struct sley_family *family,
 void sley_nest_pack(const struct sley_family *family, void *dst,
                     const struct sley_gemm_weights *weights);
 
+/* The values of row `k` of packed weights, in the unit that starts at column `col`. `dst` has room
+ * for a whole unit. */
+void sley_nest_unpack(const struct sley_family *family, float *dst,
+                      const struct sley_gemm_weights *weights, int64_t k, int64_t col);
+
 #endif

@@ -22,6 +22,18 @@ void sley_gather_strided(char *dst, const char *src, int64_t stride, int64_t cou
     }
 }
 
+void sley_gather_floats(const struct sley_gemm_kernels *kernels, float *dst, const char *src,
+                        sley_dtype dtype, int64_t stride, int64_t count)
+{
+    const struct sley_gemm_format *format = sley_gemm_format_of(kernels, dtype);
+    char narrow[SLEY_GEMM_COLUMN_UNIT * sizeof(uint16_t)];
+    char *dense = format->convert ? narrow : (char *)dst;
+    memset(dense, 0, (size_t)SLEY_GEMM_COLUMN_UNIT * format->size);
+    sley_gather_strided(dense, src, stride, count, format->size);
+    if (format->convert)
+        format->convert((char *)dst, narrow, sizeof narrow / SLEY_LINE);
+}
+
 static bool runs_along_k(const struct sley_gemm_weights *weights)
 {
     return weights->stride_n != 1 && llabs(weights->stride_k) <= llabs(weights->stride_n);
@@ -91,9 +103,8 @@ void sley_pack_unit(const struct sley_gemm_format *format, char *panels, int64_t
 size_t sley_nest_packed_bytes(const struct sley_family *family,
                               const struct sley_gemm_weights *weights)
 {
-    const struct sley_gemm_format *format = sley_gemm_format_of(family->gemm, weights->dtype);
-    return weights->k > 0 && weights->n > 0 ? SLEY_UNIT_PANELS * sley_stream_bytes(format, weights)
-                                            : 0;
+    (void)family;
+    return weights->k > 0 && weights->n > 0 ? SLEY_UNIT_PANELS * sley_stream_bytes(weights) : 0;
 }
 
 void sley_nest_pack(const struct sley_family *family, void *dst,
@@ -103,7 +114,7 @@ void sley_nest_pack(const struct sley_family *family, void *dst,
     const int64_t band = runs_along_k(weights) ? NK_BAND : KN_BAND;
     for (int64_t k = 0; k < weights->k && weights->n > 0; k += band)
         for (int64_t col = 0; col < weights->n; col += SLEY_GEMM_COLUMN_UNIT)
-            sley_pack_unit(format, (char *)dst + sley_packed_offset(format, weights, k, col),
-                           sley_stream_bytes(format, weights), weights, k,
-                           sley_min(band, weights->k - k), col, SLEY_NO_PREFETCH);
+            sley_pack_unit(format, (char *)dst + sley_packed_offset(weights, k, col),
+                           sley_stream_bytes(weights), weights, k, sley_min(band, weights->k - k),
+                           col, SLEY_NO_PREFETCH);
 }

@@ -3,6 +3,7 @@
 #define SLEY_KERNEL_GEMM_PACK_H
 
 #include "kernel/gemm_kernels.h"
+#include "kernel/quantise.h"
 
 /* The size of a panel that holds `depth` elements along K. */
 static inline int64_t sley_panel_bytes(const struct sley_gemm_format *format, int64_t depth)
@@ -10,24 +11,32 @@ static inline int64_t sley_panel_bytes(const struct sley_gemm_format *format, in
     return sley_gemm_words(format, depth) * SLEY_LINE;
 }
 
+/* What `depth` rows of a unit take in each stream, once `weights` are packed. */
+static inline int64_t sley_unit_bytes(const struct sley_gemm_weights *weights, int64_t depth)
+{
+    if (!sley_is_quantised(weights))
+        return (weights->dtype == SLEY_F32 ? depth : sley_div_up(depth, 2)) * SLEY_LINE;
+    const int64_t blocks = (depth + weights->block - 1) >> __builtin_ctz(weights->block);
+    const int64_t words = sley_div_up(depth, SLEY_CHUNK) * sley_weight_bits(weights);
+    return (blocks * SLEY_HEAD_LINES + words) * SLEY_LINE;
+}
+
 /* Packed weights hold the first panel of every unit, then the second of every unit, and so on. A
  * kernel that takes one unit after another thus reads four unbroken streams. This is the distance
  * between two panels of a unit. */
-static inline int64_t sley_stream_bytes(const struct sley_gemm_format *format,
-                                        const struct sley_gemm_weights *weights)
+static inline int64_t sley_stream_bytes(const struct sley_gemm_weights *weights)
 {
     return sley_odd_lines(sley_div_up(weights->n, SLEY_GEMM_COLUMN_UNIT) *
-                          sley_panel_bytes(format, weights->k));
+                          sley_unit_bytes(weights, weights->k));
 }
 
-/* Where row `k`, which starts a word, lies in the packed panel that starts at column `col`. */
-static inline int64_t sley_packed_offset(const struct sley_gemm_format *format,
-                                         const struct sley_gemm_weights *weights, int64_t k,
+/* Where row `k`, which starts a word or a block, lies in the packed panel that has column `col`. */
+static inline int64_t sley_packed_offset(const struct sley_gemm_weights *weights, int64_t k,
                                          int64_t col)
 {
-    return col % SLEY_GEMM_COLUMN_UNIT / SLEY_PANEL_COLUMNS * sley_stream_bytes(format, weights) +
-           col / SLEY_GEMM_COLUMN_UNIT * sley_panel_bytes(format, weights->k) +
-           sley_gemm_words(format, k) * SLEY_LINE;
+    return col % SLEY_GEMM_COLUMN_UNIT / SLEY_PANEL_COLUMNS * sley_stream_bytes(weights) +
+           col / SLEY_GEMM_COLUMN_UNIT * sley_unit_bytes(weights, weights->k) +
+           sley_unit_bytes(weights, k);
 }
 
 /* Pack `depth` rows from `k` of the unit that starts at column `col`. Columns past N and the rest
@@ -38,5 +47,9 @@ void sley_pack_unit(const struct sley_gemm_format *format, char *panels, int64_t
 
 /* Copy `count` elements of 2 or 4 bytes, which lie `stride` elements apart, side by side. */
 void sley_gather_strided(char *dst, const char *src, int64_t stride, int64_t count, int size);
+
+/* The same into fp32, for at most a unit of fp16, bf16 or fp32. The rest of the unit is zero. */
+void sley_gather_floats(const struct sley_gemm_kernels *kernels, float *dst, const char *src,
+                        sley_dtype dtype, int64_t stride, int64_t count);
 
 #endif

@@ -1,5 +1,7 @@
 #include "kernel/gemm_plan.h"
 
+#include "kernel/gemm_pack.h"
+
 /* The weights that are fetched ahead while as many are computed. */
 #define BLOCK_BYTES (32 << 10)
 
@@ -18,8 +20,10 @@ static enum sley_method choose_method(const struct sley_gemm_format *format,
                                       const struct sley_gemm_tile *tile, bool ragged)
 {
     const struct sley_gemm_weights *weights = tile->weights;
+    if (sley_is_quantised(weights))
+        return SLEY_METHOD_INTEGER;
     if (weights->packed)
-        return SLEY_METHOD_PACKED;
+        return weights->format == SLEY_WEIGHTS_LOSSLESS ? SLEY_METHOD_CODED : SLEY_METHOD_PACKED;
     if (weights->stride_n == 1 && !ragged && tile->rows <= format->sweep_rows)
         return SLEY_METHOD_SWEEP;
     if (weights->stride_k == 1 && tile->rows <= format->dot_rows &&
@@ -28,18 +32,20 @@ static enum sley_method choose_method(const struct sley_gemm_format *format,
     return SLEY_METHOD_PACK;
 }
 
-/* The depth that cuts K into the fewest blocks of whole lines within `limit`, evenly. */
-static int even_depth(const struct sley_gemm_format *format, int64_t k, int64_t limit)
+/* The depth that cuts K into the fewest blocks within `limit`, evenly. They hold whole
+ * lines, and part no rows that share a scale. */
+static int even_depth(const struct sley_plan *plan, int64_t k, int64_t limit)
 {
-    int64_t line = SLEY_LINE / format->size;
+    int64_t line = plan->integers ? plan->block : SLEY_LINE / plan->format->size;
     int64_t lines = sley_div_up(k, line);
     return (int)(sley_div_up(lines, sley_div_up(lines, sley_max(limit / line, 1))) * line);
 }
 
 /* The multiple of `unit` columns that is nearest above BLOCK_BYTES at the plan's depth. */
-static int block_width(const struct sley_plan *plan, int unit)
+static int block_width(const struct sley_plan *plan, const struct sley_gemm_tile *tile, int unit)
 {
-    return (int)sley_round_up(sley_div_up(BLOCK_BYTES, plan->depth * plan->format->size), unit);
+    const int64_t bytes = sley_unit_bytes(tile->weights, plan->depth) / SLEY_PANEL_COLUMNS;
+    return (int)sley_round_up(sley_div_up(BLOCK_BYTES, bytes), unit);
 }
 
 /* What limits the blocks, whichever the method. */
@@ -54,7 +60,7 @@ static void plan_streams(struct sley_plan *plan, const struct sley_gemm_tile *ti
                          struct limits limits)
 {
     plan->streams = true;
-    plan->depth = even_depth(plan->format, tile->weights->k, limits.x_depth);
+    plan->depth = even_depth(plan, tile->weights->k, limits.x_depth);
     plan->width = plan->step = (int)cols;
 }
 
@@ -64,8 +70,8 @@ static void plan_dot(struct sley_plan *plan, const struct sley_gemm_tile *tile,
     int64_t strip_rows = sley_div_up(tile->rows, plan->strips);
     int64_t limit = sley_min(DOT_STRIP_BYTES / (strip_rows * limits.x_size),
                              DOT_COLUMN_BYTES / plan->format->size);
-    plan->depth = even_depth(plan->format, tile->weights->k, sley_min(limit, limits.x_depth));
-    plan->width = plan->step = block_width(plan, SLEY_LINE_WORDS);
+    plan->depth = even_depth(plan, tile->weights->k, sley_min(limit, limits.x_depth));
+    plan->width = plan->step = block_width(plan, tile, SLEY_LINE_WORDS);
 }
 
 static void plan_panels(struct sley_plan *plan, const struct sley_gemm_tile *tile,
@@ -76,12 +82,14 @@ static void plan_panels(struct sley_plan *plan, const struct sley_gemm_tile *til
     int64_t limit = sley_min(SLEY_PLAN_MAX_WORDS * SLEY_WORD / limits.x_size, limits.x_depth);
     if (!weights->packed && weights->stride_n == 1)
         limit = sley_min(limit, tile->rows <= KN_FEW_ROWS ? KN_DEPTH : 2 * KN_DEPTH);
-    plan->widen = format->widen && tile->rows > format->widen_rows;
-    plan->depth = even_depth(format, weights->k, limit);
+    plan->widen =
+        plan->convert_x &&
+        (plan->method == SLEY_METHOD_CODED ? plan->strips > 1 : tile->rows > format->widen_rows);
+    plan->depth = even_depth(plan, weights->k, limit);
     /* A block of packed weights must be one run in each of their streams. */
     plan->width = weights->packed && plan->depth < weights->k
                       ? SLEY_GEMM_COLUMN_UNIT
-                      : block_width(plan, SLEY_GEMM_COLUMN_UNIT);
+                      : block_width(plan, tile, SLEY_GEMM_COLUMN_UNIT);
 }
 
 struct sley_plan sley_plan_span(const struct sley_gemm_kernels *kernels,
@@ -96,7 +104,8 @@ struct sley_plan sley_plan_span(const struct sley_gemm_kernels *kernels,
         .format = format,
         .method = method,
         .cols = method == SLEY_METHOD_SWEEP ? (int)units * SLEY_GEMM_COLUMN_UNIT : cols,
-        .convert_x = format->convert && (!format->native_x || method == SLEY_METHOD_SWEEP),
+        .convert_x = method != SLEY_METHOD_INTEGER && format->convert &&
+                     (!format->native_x || method == SLEY_METHOD_SWEEP),
         .strips = (int)sley_div_up(tile->rows, kernels->strip_rows),
     };
     struct limits limits = {
@@ -105,6 +114,11 @@ struct sley_plan sley_plan_span(const struct sley_gemm_kernels *kernels,
     };
     limits.x_depth =
         sley_min(kernels->x_block_bytes, SLEY_PLAN_MAX_X_BYTES) / (tile->rows * limits.x_size);
+    if (method == SLEY_METHOD_INTEGER) {
+        plan.integers =
+            tile->weights->format == SLEY_WEIGHTS_INT8 ? &kernels->int8 : &kernels->int4;
+        plan.block = tile->weights->block;
+    }
     const int panel_cols = limits.vectors * kernels->lanes;
 
     if (method == SLEY_METHOD_SWEEP ||
@@ -113,7 +127,7 @@ struct sley_plan sley_plan_span(const struct sley_gemm_kernels *kernels,
     } else if (method == SLEY_METHOD_DOT) {
         plan_dot(&plan, tile, limits);
     } else {
-        if (method == SLEY_METHOD_PACKED &&
+        if (tile->weights->packed &&
             sley_strip_streams(tile->rows, panel_cols / SLEY_PANEL_COLUMNS))
             plan_streams(&plan, tile, SLEY_GEMM_COLUMN_UNIT, limits);
         else

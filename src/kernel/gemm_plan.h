@@ -12,12 +12,16 @@ enum sley_method {
     SLEY_METHOD_PACKED, /* the panel kernel on packed weights */
     SLEY_METHOD_PACK,   /* the panel kernel, packing each unit as it comes */
     SLEY_METHOD_SWEEP,
-    SLEY_METHOD_DOT
+    SLEY_METHOD_DOT,
+    SLEY_METHOD_CODED,  /* lossless weights */
+    SLEY_METHOD_INTEGER /* int8 or int4 */
 };
 
 struct sley_plan {
     const struct sley_gemm_format *format;
+    const struct sley_gemm_integers *integers; /* or null */
     enum sley_method method;
+    int block;      /* of rows that share a scale, with `integers` */
     int cols;       /* those asked for, except that the sweep takes whole units */
     bool widen;     /* panels are widened to fp32 before use */
     bool streams;   /* the kernel prefetches for itself, so a block needs no route */

@@ -89,8 +89,45 @@ static void copy_lines(char *dst, const char *src, int lines)
     memcpy(dst, src, (size_t)lines * SLEY_LINE);
 }
 
+/* Returns the end of what it wrote. */
+static char *round_row(char *dst, const char *src, const struct sley_plan *plan, int depth)
+{
+    const struct sley_gemm_format *format = plan->format;
+    for (int done = 0; done < depth; done += plan->block) {
+        _Alignas(SLEY_LINE) float values[SLEY_MAX_BLOCK];
+        char padded[SLEY_MAX_BLOCK * sizeof(float)];
+        const int count = (int)sley_min(plan->block, depth - done);
+        const int whole = (int)sley_round_up(count, SLEY_CHUNK);
+        const char *block = src + (int64_t)done * format->size;
+        if (count < whole) {
+            memset(padded, 0, (size_t)whole * format->size);
+            block = memcpy(padded, block, (size_t)count * format->size);
+        }
+        (format->convert ? format->convert : copy_lines)((char *)values, block,
+                                                         whole * format->size / SLEY_LINE);
+        dst = plan->integers->round_x(dst, values, whole);
+    }
+    return dst;
+}
+
+/* Rows come in order, so each follows the last. */
+static void round_rows(struct sley_stage *stage, const struct sley_plan *plan, int first, int count)
+{
+    if (first == 0)
+        stage->next = stage->staged;
+    for (int row = first; row < first + count; row++) {
+        stage->ready[row] = stage->next;
+        const char *end = round_row(stage->next, stage->source[row], plan, stage->depth);
+        stage->next += sley_odd_lines(end - stage->next);
+    }
+}
+
 void sley_stage_rows(struct sley_stage *stage, const struct sley_plan *plan, int first, int count)
 {
+    if (plan->integers) {
+        round_rows(stage, plan, first, count);
+        return;
+    }
     if (!stage->copies) {
         memcpy(&stage->ready[first], &stage->source[first], count * sizeof stage->ready[0]);
         return;

@@ -4,14 +4,16 @@
 
 #include "kernel/gemm_plan.h"
 
-/* Each row may be padded to whole lines, widened, and then padded to an odd number of lines. */
-#define SLEY_STAGE_BYTES (SLEY_PLAN_MAX_X_BYTES + SLEY_GEMM_MAX_ROWS * 3 * SLEY_LINE)
+/* Each row may be padded to whole lines, widened, and then padded to an odd number of lines. As
+ * int16 it grows by an eighth at most, for its scales. */
+#define SLEY_STAGE_BYTES (SLEY_PLAN_MAX_X_BYTES / 8 * 9 + SLEY_GEMM_MAX_ROWS * 3 * SLEY_LINE)
 
 struct sley_stage {
     const char *source[SLEY_GEMM_MAX_ROWS]; /* dense rows, in x or in `gathered` */
     const char *ready[SLEY_GEMM_MAX_ROWS];  /* for the kernel: the same, or in `staged` */
     int depth;
     bool copies;
+    char *next; /* in `staged`, for a row of integers */
     _Alignas(SLEY_LINE) char staged[SLEY_STAGE_BYTES];
     _Alignas(SLEY_LINE) char gathered[SLEY_STAGE_BYTES];
 };
@@ -21,7 +23,8 @@ void sley_stage_block(struct sley_stage *stage, const struct sley_gemm_kernels *
                       const struct sley_plan *plan, const struct sley_gemm_tile *tile, int64_t k,
                       int depth);
 
-/* Set `ready` for some rows. Doing so just before their first use leaves time to prefetch them. */
+/* Set `ready` for the next rows. Doing so just before their first use leaves time to prefetch them.
+ */
 void sley_stage_rows(struct sley_stage *stage, const struct sley_plan *plan, int first, int count);
 
 #endif

@@ -4,8 +4,11 @@
 
 #ifdef SLEY_EMULATED
 #include "kernel/emulation.h"
+#define PIN(sum) (void)0
 #else
 #include <immintrin.h>
+/* Keeps a sum of integers in its register. A compiler would put the additions off, and spill. */
+#define PIN(sum) __asm__("" : "+v"(sum))
 #endif
 
 #endif

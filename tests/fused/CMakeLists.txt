@@ -6,6 +6,7 @@ sley_test_again(gmm_property_hosts gmm_property LABELS threads
 sley_test(gmm_processes processes.c layer.c)
 sley_test(gmm_cases cases.c layer.c LABELS threads)
 sley_test(gmm_arguments arguments.c LABELS threads)
+sley_test(weights weights.c)
 sley_test(gmm_memory memory.c layer.c operator.c ../support/allocations.c LABELS plain)
 
 sley_test(fused_property family_property.c layer.c operator.c operator_check.c LABELS threads)

@@ -8,6 +8,7 @@ endfunction()
 
 kernel_test(reduce reduce.c)
 kernel_test(gemm gemm.c gemm_problem.c)
+kernel_test(formats formats.c gemm_problem.c)
 kernel_test(epilogue epilogue.c)
 kernel_test(token token.c)
 sley_test(kernel_bits bits.c LIBS sley_internal LABELS arm)

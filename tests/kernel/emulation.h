@@ -32,6 +32,28 @@ static inline __m512 _mm512_cvtph_ps(__m256i a)
         _mm256_cvtps_ph((__m256)_mm512_extracti64x4_epi64((__m512i)(a), 1), rounding),             \
         _mm256_cvtps_ph(_mm512_castps512_ps256(a), rounding))
 
+/* Some releases give this alias the wrong arguments. */
+#undef _mm512_madd_epi16
+#define _mm512_madd_epi16(a, b) simde_mm512_madd_epi16(a, b)
+
+#undef _mm512_dpwssd_epi32
+#define _mm512_dpwssd_epi32(sums, a, b) _mm512_add_epi32(sums, _mm512_madd_epi16(a, b))
+
+#undef _mm512_dpbusd_epi32
+static inline __m512i _mm512_dpbusd_epi32(__m512i sums, __m512i a, __m512i b)
+{
+    uint8_t p[64];
+    int8_t q[64];
+    int32_t lanes[16];
+    memcpy(p, &a, sizeof p);
+    memcpy(q, &b, sizeof q);
+    memcpy(lanes, &sums, sizeof lanes);
+    for (int i = 0; i < 64; i++)
+        lanes[i / 4] += p[i] * q[i];
+    memcpy(&sums, lanes, sizeof sums);
+    return sums;
+}
+
 static inline float flush_subnormal(float value)
 {
     return fabsf(value) < FLT_MIN ? copysignf(0, value) : value;

@@ -1,6 +1,8 @@
 #include "kernel/gemm_problem.h"
 
 #include "base/util.h"
+#include "kernel/lossless.h"
+#include "kernel/quantise.h"
 #include "support/values.h"
 
 #include <inttypes.h>
@@ -141,24 +143,51 @@ static void run_tile(const struct sley_family *family, struct sley_gemm_tile til
     guarded_free(tile.out, bytes);
 }
 
+struct sley_gemm_weights problem_weights(const struct problem *problem,
+                                         const struct sley_family *family, size_t *bytes)
+{
+    const struct spec *spec = &problem->spec;
+    const struct sley_gemm_weights source = {.data = problem->w.data,
+                                             .dtype = spec->dtype,
+                                             .k = spec->k,
+                                             .n = spec->n,
+                                             .stride_k = problem->w.row_stride,
+                                             .stride_n = problem->w.col_stride};
+    *bytes = 0;
+    if (!spec->packed)
+        return source;
+    struct sley_gemm_weights weights = source;
+    weights.packed = true;
+    weights.format = spec->format;
+    weights.block = spec->block ? sley_stored_block(spec->block) : 0;
+    *bytes = sley_gemm_packed_bytes(family, &weights);
+    if (spec->format == SLEY_WEIGHTS_LOSSLESS) {
+        const size_t room = 2 * *bytes + 4096; /* for any number of escapes */
+        void *trial = poisoned_alloc(room);
+        *bytes = sley_lossless_pack(family->gemm, trial, room, &source);
+        guarded_free(trial, room);
+    }
+    void *packed = poisoned_alloc(*bytes);
+    weights.data = packed;
+    if (spec->format == SLEY_WEIGHTS_LOSSLESS)
+        assert_int_equal(sley_lossless_pack(family->gemm, packed, *bytes, &source), *bytes);
+    else if (sley_is_quantised(&weights))
+        assert_int_equal(
+            sley_quantise(family->gemm, &weights,
+                          &(struct sley_quantise_source){.values = source, .block = spec->block},
+                          "w"),
+            SLEY_OK);
+    else
+        sley_gemm_pack(family, packed, &source);
+    return weights;
+}
+
 float *problem_run(const struct problem *problem, const struct sley_family *family, int64_t first,
                    int64_t rows, int64_t tile_cols)
 {
     const struct spec *spec = &problem->spec;
-    struct sley_gemm_weights weights = {.data = problem->w.data,
-                                        .dtype = spec->dtype,
-                                        .k = spec->k,
-                                        .n = spec->n,
-                                        .stride_k = problem->w.row_stride,
-                                        .stride_n = problem->w.col_stride};
-    const size_t packed_bytes = spec->packed ? sley_gemm_packed_bytes(family, &weights) : 0;
-    void *packed = poisoned_alloc(packed_bytes);
-    if (spec->packed) {
-        sley_gemm_pack(family, packed, &weights);
-        weights.data = packed;
-        weights.packed = true;
-    }
-
+    size_t packed_bytes = 0;
+    const struct sley_gemm_weights weights = problem_weights(problem, family, &packed_bytes);
     const void *x[SLEY_GEMM_MAX_ROWS] = {0};
     for (int64_t i = 0; i < rows && spec->k > 0; i++)
         x[i] = problem->x.data +
@@ -177,7 +206,8 @@ float *problem_run(const struct problem *problem, const struct sley_family *fami
         tile.cols = sley_min(tile_cols, spec->n - tile.col);
         run_tile(family, tile, result);
     }
-    guarded_free(packed, packed_bytes);
+    if (spec->packed)
+        guarded_free((void *)weights.data, packed_bytes);
     return result;
 }
 
@@ -186,10 +216,10 @@ static void report(const struct problem *problem, const struct sley_family *fami
 {
     const struct spec *s = &problem->spec;
     fail_msg("%s %s, %" PRId64 " x %" PRId64 " x %" PRId64
-             ", layouts %d and %d, packed %d, seed %" PRIu64 ": row %" PRId64 ", column %" PRId64
-             " is %.9g, not %.9g",
+             ", layouts %d and %d, packed %d as %d, seed %" PRIu64 ": row %" PRId64
+             ", column %" PRId64 " is %.9g, not %.9g",
              family->name, sley_dtype_name(s->dtype), s->rows, s->k, s->n, s->w_layout, s->x_layout,
-             s->packed, s->seed, index / s->n, index % s->n, got, want);
+             s->packed, s->format, s->seed, index / s->n, index % s->n, got, want);
 }
 
 void problem_check(const struct problem *problem, const struct sley_family *family,
@@ -222,6 +252,6 @@ void problem_check_same(const struct problem *problem, const struct sley_family 
                         const float *a, const float *b, int64_t count)
 {
     for (int64_t i = 0; i < count; i++)
-        if (a[i] != b[i] || signbit(a[i]) != signbit(b[i]))
+        if (isnan(a[i]) ? !isnan(b[i]) : a[i] != b[i] || signbit(a[i]) != signbit(b[i]))
             report(problem, family, i, a[i], b[i]);
 }

@@ -18,8 +18,10 @@ struct spec {
     int64_t rows, k, n;
     enum layout w_layout, x_layout;
     bool packed;
-    sley_dtype bias_dtype; /* SLEY_DTYPE_NONE for no bias */
-    uint64_t seed;         /* decides values, padding, alignment and the strides of STRIDED */
+    sley_dtype bias_dtype;      /* SLEY_DTYPE_NONE for no bias */
+    sley_weights_format format; /* of packed weights */
+    int64_t block;              /* of int8 and int4 */
+    uint64_t seed;              /* decides values, padding, alignment and the strides of STRIDED */
 };
 
 struct matrix {
@@ -42,6 +44,10 @@ void problem_free(struct problem *problem);
 /* Round `value` to the matrix's type, and store it. */
 void matrix_set(struct matrix *matrix, int64_t row, int64_t col, double value);
 
+/* The weights, packed if the spec says so, in `*bytes` for guarded_free(); or else 0. */
+struct sley_gemm_weights problem_weights(const struct problem *problem,
+                                         const struct sley_family *family, size_t *bytes);
+
 /* Rows [first, first + rows) of the result, dense, for free(). They are computed in tiles of
  * `tile_cols` columns, a multiple of the column unit. */
 float *problem_run(const struct problem *problem, const struct sley_family *family, int64_t first,
@@ -51,7 +57,7 @@ float *problem_run(const struct problem *problem, const struct sley_family *fami
 void problem_check(const struct problem *problem, const struct sley_family *family,
                    const float *result);
 
-/* Fail unless `count` floats have the same bits. */
+/* Fail unless `count` floats have the same bits, or are NaN in both. */
 void problem_check_same(const struct problem *problem, const struct sley_family *family,
                         const float *a, const float *b, int64_t count);
 

@@ -22,6 +22,39 @@ INLINE floats multiply_add(enum format format, floats sums, vec x, vec w)
 #endif
 }
 
+INLINE vec integer_add(enum format format, vec sums, vec x, vec w)
+{
+    if (format == INT8)
+        sums += (vec)_mm256_madd_epi16((__m256i)w, (__m256i)x);
+    else
+        sums = (vec)((shorts)sums + (shorts)_mm256_maddubs_epi16((__m256i)w, (__m256i)x));
+    PIN(sums);
+    return sums;
+}
+
+INLINE vec integer_total(enum format format, vec sums)
+{
+    return format == INT8 ? sums : (vec)_mm256_madd_epi16((__m256i)sums, _mm256_set1_epi16(1));
+}
+
+INLINE quarter_vec narrow_to_bytes(vec v)
+{
+    __m128i halves = _mm_packs_epi32(_mm256_castsi256_si128((__m256i)v),
+                                     _mm256_extracti128_si256((__m256i)v, 1));
+    return (quarter_vec)_mm_cvtsi128_si64(_mm_packs_epi16(halves, halves));
+}
+
+INLINE vec look_up(vec table, vec indices)
+{
+    return (vec)_mm256_shuffle_epi8((__m256i)table, (__m256i)indices);
+}
+
+INLINE void zip_u8(vec out[2], vec a, vec b)
+{
+    out[0] = (vec)_mm256_unpacklo_epi8((__m256i)a, (__m256i)b);
+    out[1] = (vec)_mm256_unpackhi_epi8((__m256i)a, (__m256i)b);
+}
+
 INLINE vec load_splat(const void *address)
 {
     float word;
@@ -119,6 +152,8 @@ const struct sley_gemm_kernels sley_gemm_avx2 = {
     .f32 = &f32,
     .f16 = &f16,
     .bf16 = &bf16,
+    INTEGER_KERNELS,
+
     .strip_rows = STRIP_ROWS,
     .lanes = LANES,
     .strip_vectors = vectors_for,

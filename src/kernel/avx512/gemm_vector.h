@@ -33,6 +33,51 @@ INLINE floats multiply_add(enum format format, floats sums, vec x, vec w)
     return (floats)_mm512_fmadd_ps((__m512)x, (__m512)w, (__m512)sums);
 }
 
+#ifdef WITH_BF16_PAIRS
+INLINE vec integer_add(enum format format, vec sums, vec x, vec w)
+{
+    return (vec)(format == INT8 ? _mm512_dpwssd_epi32((__m512i)sums, (__m512i)w, (__m512i)x)
+                                : _mm512_dpbusd_epi32((__m512i)sums, (__m512i)w, (__m512i)x));
+}
+
+INLINE vec integer_total(enum format format, vec sums)
+{
+    (void)format;
+    return sums;
+}
+#else
+INLINE vec integer_add(enum format format, vec sums, vec x, vec w)
+{
+    if (format == INT8)
+        sums += (vec)_mm512_madd_epi16((__m512i)w, (__m512i)x);
+    else
+        sums = (vec)((shorts)sums + (shorts)_mm512_maddubs_epi16((__m512i)w, (__m512i)x));
+    PIN(sums);
+    return sums;
+}
+
+INLINE vec integer_total(enum format format, vec sums)
+{
+    return format == INT8 ? sums : (vec)_mm512_madd_epi16((__m512i)sums, _mm512_set1_epi16(1));
+}
+#endif
+
+INLINE quarter_vec narrow_to_bytes(vec v)
+{
+    return __builtin_convertvector(v, quarter_vec);
+}
+
+INLINE vec look_up(vec table, vec indices)
+{
+    return (vec)_mm512_shuffle_epi8((__m512i)table, (__m512i)indices);
+}
+
+INLINE void zip_u8(vec out[2], vec a, vec b)
+{
+    out[0] = (vec)_mm512_unpacklo_epi8((__m512i)a, (__m512i)b);
+    out[1] = (vec)_mm512_unpackhi_epi8((__m512i)a, (__m512i)b);
+}
+
 INLINE vec load_splat(const void *address)
 {
     int32_t word;

@@ -3,7 +3,8 @@
 #define STRIP_ROWS 2
 #include "kernel/gemm_formats.h"
 
-typedef VECTOR(uint16_t) shorts;
+typedef VECTOR(uint8_t) bytes;
+typedef VECTOR(int16_t) signed_shorts;
 
 /* The listed elements of `a` followed by `b`. */
 #ifdef __clang__
@@ -22,6 +23,46 @@ INLINE floats multiply_add(enum format format, floats sums, vec x, vec w)
 {
     (void)format;
     return sums + (floats)x * (floats)w;
+}
+
+/* The sum of the two int16 in each lane. */
+INLINE vec add_halves(vec v)
+{
+    return (vec)((ints)(v << 16) >> 16) + (vec)((ints)v >> 16);
+}
+
+INLINE vec integer_add(enum format format, vec sums, vec x, vec w)
+{
+    if (format == INT8)
+        return sums + (vec)((ints)(x << 16) >> 16) * (w & 0xffff) +
+               (vec)((ints)x >> 16) * (w >> 16);
+    const shorts even = (shorts)((signed_shorts)((shorts)x << 8) >> 8) * ((shorts)w & 0xff);
+    const shorts odd = (shorts)((signed_shorts)x >> 8) * ((shorts)w >> 8);
+    return (vec)((shorts)sums + even + odd);
+}
+
+INLINE vec integer_total(enum format format, vec sums)
+{
+    return format == INT8 ? sums : add_halves(sums);
+}
+
+INLINE quarter_vec narrow_to_bytes(vec v)
+{
+    return __builtin_convertvector(v, quarter_vec);
+}
+
+INLINE vec look_up(vec table, vec indices)
+{
+    bytes found = {0};
+    for (int i = 0; i < VECTOR_BYTES; i++)
+        found[i] = ((bytes)table)[((bytes)indices)[i]];
+    return (vec)found;
+}
+
+INLINE void zip_u8(vec out[2], vec a, vec b)
+{
+    out[0] = SHUFFLE(bytes, a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+    out[1] = SHUFFLE(bytes, a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31);
 }
 
 INLINE vec load_splat(const void *address)
@@ -105,6 +146,7 @@ const struct sley_gemm_kernels sley_gemm_portable = {
     .f32 = &f32,
     .f16 = &f16,
     .bf16 = &bf16,
+    INTEGER_KERNELS,
     .strip_rows = STRIP_ROWS,
     .lanes = LANES,
     .strip_vectors = vectors_for,
