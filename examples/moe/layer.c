@@ -44,7 +44,8 @@ int main(void)
     int32_t choices[TOKENS][TOP_K] = {{0, 2}, {3, 1}, {2, 3}};
     float shares[TOKENS][TOP_K] = {{0.5F, 0.5F}, {1, 0}, {0.25F, 0.75F}};
     float tokens[TOKENS] = {1, 10, 100};
-    float sums[TOKENS], row_data[2][MOST_ROWS];
+    float sums[TOKENS] = {0};
+    float row_data[2][MOST_ROWS];
     int32_t count_data[EXPERTS];
     sley_tensor x = sley_matrix(tokens, SLEY_F32, TOKENS, 1);
     sley_tensor y = sley_matrix(sums, SLEY_F32, TOKENS, 1);

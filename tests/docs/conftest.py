@@ -17,6 +17,13 @@ OPTIONAL = {
     "lib/sley/libsley_net_ucx.so": "--nodes",
 }
 
+# Warnings are errors, and conda-forge's PyTorch has the module of torchrun but not its script.
+PRELUDE = """
+cc() { command cc -Wall -Wextra -Werror "$@"; }
+c++() { command c++ -Wall -Wextra -Werror "$@"; }
+torchrun() { python -m torch.distributed.run "$@"; }
+"""
+
 
 @pytest.fixture(scope="session")
 def prefix(tmp_path_factory):
@@ -52,16 +59,13 @@ def shell(prefix, tmp_path):
         environment["PYTHONPATH"] = f"{os.environ['BUILD_DIR']}/python"
 
     def run(script, folder=".", allow=(0,)):
-        """Compilers treat warnings as errors, and a failure anywhere in a line ends the script."""
+        """A failure anywhere ends the script, even before an `&&`."""
         for file, need in OPTIONAL.items():
             if need in script and "BUILD_DIR" in os.environ and not (prefix / file).exists():
                 pytest.skip(f"this build has no {file}")
-        strict = "".join(
-            f'{name}() {{ command {name} -Wall -Wextra -Werror "$@"; }}\n' for name in ("cc", "c++")
-        )
         lines = script.replace("\\\n", "").replace(" && ", "\n")
         done = subprocess.run(
-            ["bash", "-euo", "pipefail", "-c", strict + lines],
+            ["bash", "-euo", "pipefail", "-c", PRELUDE + lines],
             cwd=tmp_path / folder,
             env=environment,
             stdin=subprocess.DEVNULL,
