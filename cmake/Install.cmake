@@ -5,15 +5,22 @@ include(CMakePackageConfigHelpers)
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set(CMAKE_INSTALL_RPATH "$ORIGIN" "$ORIGIN/${bin_to_lib}")
 
+# sley_exports(TARGET SCRIPT): the library exports just the names that its version script lists.
+function(sley_exports target script)
+  get_filename_component(script ${script} ABSOLUTE)
+  target_link_options(${target} PRIVATE LINKER:--version-script=${script})
+  set_target_properties(${target} PROPERTIES LINK_DEPENDS ${script})
+  set_property(GLOBAL APPEND PROPERTY SLEY_EXPORTS "$<TARGET_FILE:${target}>|${script}")
+endfunction()
+
 # sley_install_library(TARGET MODULE name DESCRIPTION text INCLUDE_DIR dir [REQUIRES modules]
 #                      VERSION_SCRIPT file)
 # Versions and installs a shared library, with a pkg-config module and as sley::TARGET for CMake.
 # INCLUDE_DIR is where its headers are installed, relative to the prefix.
 function(sley_install_library target)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "MODULE;DESCRIPTION;INCLUDE_DIR;REQUIRES;VERSION_SCRIPT" "")
-  set_target_properties(${target} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
-                                             LINK_DEPENDS ${arg_VERSION_SCRIPT})
-  target_link_options(${target} PRIVATE LINKER:--version-script=${arg_VERSION_SCRIPT})
+  set_target_properties(${target} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+  sley_exports(${target} ${arg_VERSION_SCRIPT})
   install(TARGETS ${target} EXPORT sley INCLUDES DESTINATION ${arg_INCLUDE_DIR})
 
   file(RELATIVE_PATH pc_to_prefix ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})

@@ -10,6 +10,7 @@ add_library(sley_python MODULE
   ext/hold.c ext/module.c ext/moe.c ext/post.c ext/stream.c ext/take.c ext/view.c ext/window.c)
 target_compile_definitions(sley_python PRIVATE Py_LIMITED_API=0x030b0000 PY_SSIZE_T_CLEAN)
 target_link_libraries(sley_python PRIVATE sley Python3::Module Threads::Threads m)
+sley_exports(sley_python module.map)
 
 # With PYTHONPATH=<build>/python, the package runs from the checkout.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/sley)

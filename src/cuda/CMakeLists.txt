@@ -63,7 +63,8 @@ endif()
 sley_nvcc(kernels kernels.cu)
 add_library(sley_cuda MODULE ${kernels})
 target_link_libraries(sley_cuda PRIVATE sley_cuda_host sley_cudart)
-target_link_options(sley_cuda PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL LINKER:-z,nodelete)
+target_link_options(sley_cuda PRIVATE LINKER:--no-undefined LINKER:-z,nodelete)
+sley_exports(sley_cuda module.map)
 # The toolkit's folder is where it looks for cuBLASLt.
 get_filename_component(toolkit_libraries ${SLEY_CUDART} DIRECTORY)
 set_target_properties(sley_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/sley

@@ -57,14 +57,6 @@ def test_each_header_stands_alone(prefix, compiler):
     )
 
 
-def test_the_library_exports_just_its_api(prefix):
-    text = "".join(header.read_text() for header in prefix.glob("include/sley/*.h"))
-    declared = set(re.findall(r"^SLEY_API[^(;]*?(\w+)\(", text, re.MULTILINE))
-    declared -= {"sley_tuner_choose", "sley_net_entry"}  # which plug-ins define
-    symbols = run("nm", "-D", "--defined-only", prefix / "lib/libsley.so")
-    assert set(re.findall(r" [TDB] (\w+)", symbols)) == declared
-
-
 def test_the_manual_lists_every_setting(prefix):
     settings = set(re.findall(r"^\s*(SLEY_\w+)", run(prefix / "bin/sley", "info"), re.MULTILINE))
     assert "SLEY_KERNEL" in settings

@@ -15,5 +15,6 @@ target_link_options(sley_net_ucx PRIVATE LINKER:-z,nodelete)
 set_target_properties(sley_net_ucx PROPERTIES C_EXTENSIONS ON)
 set_target_properties(sley_net_ucx PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/sley
                                               INSTALL_RPATH_USE_LINK_PATH ON)
+sley_exports(sley_net_ucx module.map)
 add_dependencies(sley sley_net_ucx)
 install(TARGETS sley_net_ucx DESTINATION ${CMAKE_INSTALL_LIBDIR}/sley)
