@@ -10,7 +10,7 @@ sley_test_again(onesided_processes_delayed onesided_processes ENV SLEY_TRANSPORT
 if(SLEY_BUILD_TOOLS)
   foreach(name get put signal)
     add_test(NAME onesided_bench_${name}
-             COMMAND sley_command bench ${name} --min 524288 --max 524288 --time 0 --json)
+             COMMAND sley_command bench ${name} -b 512K -e 512K --time 0 --json)
     set_tests_properties(onesided_bench_${name} PROPERTIES LABELS plain TIMEOUT 600
                          PASS_REGULAR_EXPRESSION "\"form\": \"pingpong\",[ \n]*\"bytes\": 524288")
   endforeach()

@@ -13,7 +13,7 @@ target_link_libraries(sley_formats PUBLIC sley PkgConfig::JANSSON)
 add_executable(sley_command
   main.c cli.c
   bench/fused.c bench/fused_trial.c
-  bench/collective.c bench/collective_list.c bench/collective_trial.c
+  bench/collective.c bench/collective_list.c bench/collective_trial.c bench/results.c
   bench/moe.c bench/moe_trial.c
   bench/gmm.c bench/gmm_trial.c bench/onesided.c bench/onesided_trial.c bench/timing.c
   commands/bench.c commands/demo.c commands/gmm.c commands/info.c commands/run.c commands/tune.c

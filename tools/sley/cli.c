@@ -13,12 +13,10 @@
 #define MAX_ROWS INT32_MAX
 #define MAX_BYTES (INT64_C(1) << 40)
 #define HELP_COLUMN 28
-
-/* Grows as commands are dispatched: "sley bench gmm". */
 #define RANKS_FLAG "-n, --ranks"
 
 static bool ranks_were_given;
-static char command_name[64] = "sley";
+static char command_name[64] = "sley"; /* grows as commands are dispatched: "sley bench gmm" */
 
 static void print_line(FILE *out, const char *prefix, const char *format, va_list args)
 {
@@ -132,11 +130,30 @@ static bool read_number(const char **text, int64_t low, int64_t high, int64_t *n
     return valid;
 }
 
+static int64_t read_bytes(const char *flag, const char *text)
+{
+    static const char units[] = "KMGT";
+    const char *rest = text;
+    int64_t bytes = 0;
+    bool valid = read_number(&rest, 0, MAX_BYTES, &bytes);
+    const char *unit = *rest ? strchr(units, toupper((unsigned char)*rest)) : NULL;
+    if (unit) {
+        bytes = times(bytes, INT64_C(1) << 10 * (unit - units + 1));
+        rest += 1 + (tolower((unsigned char)rest[1]) == 'i');
+    }
+    rest += toupper((unsigned char)*rest) == 'B';
+    if (!valid || *rest || bytes > MAX_BYTES)
+        cli_misuse("%s takes a size of at most 1T, such as 512, 4K or 16M, not \"%s\"", flag, text);
+    return bytes;
+}
+
 static void store(const struct flag *flag, const char *name, const char *value)
 {
     const char *rest = value;
     if (flag->text) {
         *flag->text = value;
+    } else if (flag->bytes) {
+        *flag->bytes = read_bytes(name, value);
     } else if (flag->choice) {
         *flag->choice = position_in(flag->value, value, strlen(value));
         if (!*flag->choice)
@@ -219,6 +236,11 @@ bool cli_ranks_were_given(void)
     return ranks_were_given;
 }
 
+struct flag cli_time_flag(int64_t *milliseconds, const char *help)
+{
+    return (struct flag){"--time", "MS", help, .number = milliseconds, .high = 3600000};
+}
+
 struct flag cli_no_bind_flag(bool *no_bind)
 {
     return (struct flag){"--no-bind", NULL, "Do not bind the ranks to cores", .on = no_bind};
@@ -232,23 +254,6 @@ struct flag cli_dtype_flag(int *choice, const char *help)
 sley_dtype cli_dtype(int choice, sley_dtype otherwise)
 {
     return (const sley_dtype[]){otherwise, SLEY_BF16, SLEY_F16, SLEY_F32}[choice];
-}
-
-int64_t cli_bytes(const char *flag, const char *text)
-{
-    static const char units[] = "KMGT";
-    const char *rest = text;
-    int64_t bytes = 0;
-    bool valid = read_number(&rest, 0, MAX_BYTES, &bytes);
-    const char *unit = *rest ? strchr(units, toupper((unsigned char)*rest)) : NULL;
-    if (unit) {
-        bytes = times(bytes, INT64_C(1) << 10 * (unit - units + 1));
-        rest += 1 + (tolower((unsigned char)rest[1]) == 'i');
-    }
-    rest += toupper((unsigned char)*rest) == 'B';
-    if (!valid || *rest || bytes > MAX_BYTES)
-        cli_misuse("%s takes a size of at most 1T, such as 512, 4K or 16M, not \"%s\"", flag, text);
-    return bytes;
 }
 
 int cli_rows(const char *text, int64_t rows[SLEY_MAX_GROUPS])

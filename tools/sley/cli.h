@@ -18,15 +18,15 @@ struct command {
 /* Run the command that words[0] names. `commands` ends with null. */
 int cli_dispatch(const struct command *const *commands, char **words);
 
-/* Exactly one of the four pointers is set. What it points to is left alone if the flag is absent.
- */
+/* Exactly one of the pointers is set. What it points to is left alone if the flag is absent. */
 struct flag {
     const char *names; /* "-n, --ranks" */
     const char *value; /* what help calls the value; for a choice, the choices as "kn|nk" */
     const char *help;
     bool *on;
     const char **text;
-    int *choice; /* receives the position among the choices, from 1 */
+    int *choice;    /* receives the position among the choices, from 1 */
+    int64_t *bytes; /* a size such as 512, 4K, 16MiB or 1G, in powers of 1024 */
     int64_t *number;
     int64_t low, high;
     bool required;
@@ -44,6 +44,7 @@ char **cli_parse(const struct syntax *syntax, char **words);
 
 /* Flags that several commands share. -n is required unless `*ranks` holds a default. */
 struct flag cli_ranks_flag(int64_t *ranks, const char *help);
+struct flag cli_time_flag(int64_t *milliseconds, const char *help);
 struct flag cli_no_bind_flag(bool *no_bind);
 struct flag cli_dtype_flag(int *choice, const char *help);
 
@@ -52,9 +53,6 @@ bool cli_ranks_were_given(void);
 
 /* The type that --dtype chose, or `otherwise` if the flag was absent. */
 sley_dtype cli_dtype(int choice, sley_dtype otherwise);
-
-/* Read a size such as 512, 4K, 16MiB or 1G, in powers of 1024. Exits after a mistake. */
-int64_t cli_bytes(const char *flag, const char *text);
 
 /* Read the value of --rows into `rows`, and return the number of groups. Exits after a mistake. */
 int cli_rows(const char *text, int64_t rows[SLEY_MAX_GROUPS]);

@@ -1,12 +1,12 @@
 /* sley bench allreduce and its siblings: a table with the columns of nccl-tests. */
 #include "bench/collective.h"
 
+#include "bench/results.h"
 #include "bench/timing.h"
 #include "cli.h"
 #include "launch/launch.h"
 
 #include <inttypes.h>
-#include <jansson.h>
 #include <stdio.h>
 
 #define MIN_ROUNDS 5
@@ -96,10 +96,9 @@ static bool has_root(const struct collective *collective)
 
 static void print_heading(const struct collective_trial *trial, const struct request *request)
 {
-    int ranks = sley_comm_size(trial->comm);
-    int threads = sley_comm_threads(trial->comm);
-    printf("# %s on %d rank%s of %d thread%s, in %s memory; medians of the slowest rank\n#\n",
-           trial->collective->name, ranks, plural(ranks), threads, plural(threads),
+    printf("# %s on ", trial->collective->name);
+    results_print_ranks(trial->comm);
+    printf(", in %s memory; medians of the slowest rank\n#\n",
            request->window ? "window" : "ordinary");
     printf("#%56s%34s\n", "out-of-place", "in-place");
     printf("#%11s %11s %5s %5s %4s", "size", "count", "type", "redop", "root");
@@ -152,33 +151,27 @@ static json_t *as_json(const struct row *row, const struct collective_trial *tri
 static sley_status run_sizes(sley_comm *comm, void *context)
 {
     const struct request *request = context;
-    bool prints = sley_comm_rank(comm) == 0;
+    struct results results = results_open(comm, request->json);
     struct collective_trial trial = request->common;
     trial.comm = comm;
     struct pool pool = {0};
     sley_status st = collective_trial_open(&trial, &pool, request->most, request->window);
-    if (st == SLEY_OK && prints && !request->json)
+    if (st == SLEY_OK && results.table)
         print_heading(&trial, request);
-    json_t *list = json_array();
     int64_t wrong = 0;
     for (int64_t bytes = request->least; st == SLEY_OK && bytes <= request->most;
          bytes = max64(times(bytes, request->factor), 1)) {
         struct row row;
         st = measure(&row, &trial, bytes, request);
         wrong += row.wrong[OUT_OF_PLACE] + row.wrong[IN_PLACE];
-        if (st == SLEY_OK && prints && !request->json)
+        if (st == SLEY_OK && results.table)
             print_row(&row, &trial, request);
-        if (st == SLEY_OK && json_array_append_new(list, as_json(&row, &trial, request)))
-            st = sley_fail(SLEY_ENOMEM, "out of memory");
+        if (st == SLEY_OK)
+            st = results_add(&results, as_json(&row, &trial, request));
     }
-    if (st == SLEY_OK && prints && request->json) {
-        json_dumpf(list, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
-        printf("\n");
-        st = cli_flush();
-    }
-    json_decref(list);
+    st = results_close(&results, st);
     pool_release(&pool);
-    if (st == SLEY_OK && prints && wrong > 0)
+    if (st == SLEY_OK && sley_comm_rank(comm) == 0 && wrong > 0)
         return sley_fail(SLEY_EMISMATCH, "%" PRId64 " elements were wrong", wrong);
     return st;
 }
@@ -186,17 +179,18 @@ static sley_status run_sizes(sley_comm *comm, void *context)
 int collective_main(const struct collective *collective, char **words)
 {
     struct request request = {.launch = {.ranks = 2, .grace_seconds = LAUNCH_GRACE_SECONDS},
+                              .least = 8,
+                              .most = -1,
                               .factor = 2,
                               .milliseconds = 100};
-    const char *least = NULL;
-    const char *most = NULL;
     int dtype = 0;
     int op = 0;
     int64_t root = -1;
     const struct flag flags[] = {
         cli_ranks_flag(&request.launch.ranks, "Number of ranks (default 2)"),
-        {"-b, --min-bytes", "SIZE", "The first size, such as 4K (default 8)", .text = &least},
-        {"-e, --max-bytes", "SIZE", "The last size (default 128M)", .text = &most},
+        {"-b, --min-bytes", "SIZE", "The first size, such as 4K (default 8)",
+         .bytes = &request.least},
+        {"-e, --max-bytes", "SIZE", "The last size (default 128M)", .bytes = &request.most},
         {"-f, --factor", "N", "Each size is N times the one before (default 2)",
          .number = &request.factor, .low = 2, .high = INT32_MAX},
         cli_dtype_flag(&dtype, "The type of the elements (default fp32)"),
@@ -204,8 +198,8 @@ int collective_main(const struct collective *collective, char **words)
         {"--root", "RANK", "The root, if it has one (default 0)", .number = &root,
          .high = SLEY_MAX_RANKS - 1},
         {"--window", NULL, "Keep the buffers in a window", .on = &request.window},
-        {"--time", "MS", "Milliseconds to spend timing each size (default 100)",
-         .number = &request.milliseconds, .high = 3600000},
+        cli_time_flag(&request.milliseconds,
+                      "Milliseconds to spend timing each size (default 100)"),
         {"--json", NULL, "Print a JSON list with an object for each size", .on = &request.json},
         cli_no_bind_flag(&request.launch.no_bind),
         {0},
@@ -216,8 +210,8 @@ int collective_main(const struct collective *collective, char **words)
                                   "elements. A size is that of a rank's larger buffer.",
                                   .flags = flags};
     cli_parse(&syntax, words);
-    request.least = least ? cli_bytes("--min-bytes", least) : 8;
-    request.most = most ? cli_bytes("--max-bytes", most) : max64(request.least, 128 << 20);
+    if (request.most < 0)
+        request.most = max64(request.least, 128 << 20);
     if (request.least > request.most)
         cli_misuse("the first size, %" PRId64 ", is more than --max-bytes", request.least);
     if (op && collective->origin != FROM_ALL)

@@ -1,11 +1,11 @@
 /* sley bench moe: dispatch and combine beside a plain copy of the same bytes. */
 #include "bench/moe_trial.h"
+#include "bench/results.h"
 #include "cli.h"
 #include "launch/launch.h"
 #include "util.h"
 
 #include <inttypes.h>
-#include <jansson.h>
 
 #define MAX_TOKENS (1 << 24)
 #define MAX_HIDDEN (1 << 24)
@@ -49,12 +49,11 @@ static json_t *as_json(const struct moe_trial *trial, const sley_comm *comm)
 
 static void print_heading(const struct moe_trial *trial, const sley_comm *comm)
 {
-    int ranks = sley_comm_size(comm);
-    int threads = sley_comm_threads(comm);
-    printf("%d rank%s of %d thread%s, top %" PRId64 " of %" PRId64 " experts, rows of %" PRId64
+    results_print_ranks(comm);
+    printf(", top %" PRId64 " of %" PRId64 " experts, rows of %" PRId64
            " x %s%s; medians of the slowest rank\n\n",
-           ranks, plural(ranks), threads, plural(threads), trial->top_k, trial->experts,
-           trial->hidden, sley_dtype_name(trial->dtype), trial->int8 ? " sent as int8" : "");
+           trial->top_k, trial->experts, trial->hidden, sley_dtype_name(trial->dtype),
+           trial->int8 ? " sent as int8" : "");
     printf("%8s %-8s %9s %11s %11s %11s %11s %8s\n", "tokens", "routing", "most_rows", "us",
            "dispatch_us", "combine_us", "copy_us", "us/copy");
 }
@@ -72,25 +71,19 @@ static void print_row(const struct moe_trial *trial)
 static sley_status run_trials(sley_comm *comm, void *context)
 {
     struct request *request = context;
-    bool prints = sley_comm_rank(comm) == 0;
-    if (prints && !request->json)
+    struct results results = results_open(comm, request->json);
+    if (results.table)
         print_heading(request->trials, comm);
     sley_status st = SLEY_OK;
-    json_t *list = json_array();
     for (struct moe_trial *trial = request->trials;
          st == SLEY_OK && trial < request->trials + request->count; trial++) {
         st = moe_trial_run(trial, comm);
-        if (st == SLEY_OK && json_array_append_new(list, as_json(trial, comm)))
-            st = sley_fail(SLEY_ENOMEM, "out of memory");
-        if (st == SLEY_OK && prints && !request->json)
+        if (st == SLEY_OK)
+            st = results_add(&results, as_json(trial, comm));
+        if (st == SLEY_OK && results.table)
             print_row(trial);
     }
-    if (st == SLEY_OK && prints && request->json) {
-        json_dumpf(list, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
-        printf("\n");
-    }
-    json_decref(list);
-    return st;
+    return results_close(&results, st);
 }
 
 static void list_trials(struct request *request, struct moe_trial trial, int routing)
@@ -128,8 +121,7 @@ static int moe_main(char **words)
          .low = 1, .high = MOE_MAX_TOP_K},
         cli_dtype_flag(&dtype, "The type of the tokens (default bf16)"),
         {"--int8", NULL, "Dispatch tokens as int8, and scale them back", .on = &trial.int8},
-        {"--time", "MS", "Milliseconds to spend timing each case (default 1000)",
-         .number = &milliseconds, .high = 3600000},
+        cli_time_flag(&milliseconds, "Milliseconds to spend timing each case (default 1000)"),
         {"--json", NULL, "Print a JSON list with an object for each case", .on = &request.json},
         cli_no_bind_flag(&launch.no_bind),
         {0},

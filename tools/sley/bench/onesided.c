@@ -1,14 +1,13 @@
 /* sley bench get, put and signal: the forms of a transfer beside memcpy, over a sweep of sizes. */
 #include "bench/onesided_trial.h"
+#include "bench/results.h"
 #include "cli.h"
 #include "launch/launch.h"
 
 #include <inttypes.h>
-#include <jansson.h>
 
 #define LEAST_BYTES (INT64_C(4) << 10)
 #define MOST_BYTES (INT64_C(128) << 20)
-#define BYTES_LIMIT (INT64_C(1) << 40)
 
 struct column {
     int form;
@@ -28,20 +27,20 @@ struct request {
     struct onesided_trial trial;
     int64_t least_bytes;
     bool json;
-    json_t *list;
+    struct results results;
 };
 
 static sley_status record(const struct request *request, const struct column *columns, size_t count,
                           int64_t bytes, const double *us)
 {
-    for (const struct column *column = columns; column < columns + count; column++) {
-        if (us[column->form] > 0 &&
-            json_array_append_new(request->list,
-                                  json_pack("{ss sI sf}", "form", column->name, "bytes",
-                                            (json_int_t)bytes, "us", us[column->form])))
-            return sley_fail(SLEY_ENOMEM, "out of memory");
+    sley_status st = SLEY_OK;
+    for (size_t i = 0; i < count && st == SLEY_OK; i++) {
+        if (us[columns[i].form] > 0)
+            st = results_add(&request->results,
+                             json_pack("{ss sI sf}", "form", columns[i].name, "bytes",
+                                       (json_int_t)bytes, "us", us[columns[i].form]));
     }
-    return SLEY_OK;
+    return st;
 }
 
 static sley_status time_round_trips(struct request *request)
@@ -50,7 +49,7 @@ static sley_status time_round_trips(struct request *request)
     sley_status st = onesided_time_round_trips(&request->trial, us);
     if (st != SLEY_OK)
         return st;
-    if (!request->json) {
+    if (request->results.table) {
         printf("signal round trip: %.3f us", us[FORM_SIGNAL]);
         if (us[FORM_CACHELINE] > 0)
             printf(", %.2f times a bare cache-line exchange (%.3f us)",
@@ -85,22 +84,18 @@ static sley_status sweep(struct request *request)
 {
     struct onesided_trial *trial = &request->trial;
     sley_status st = trial->operation == ONESIDED_SIGNAL ? time_round_trips(request) : SLEY_OK;
-    if (st == SLEY_OK && !request->json)
+    if (st == SLEY_OK && request->results.table)
         print_heading();
     for (int64_t bytes = request->least_bytes; bytes <= trial->most_bytes && st == SLEY_OK;
          bytes *= 2) {
         double us[TRANSFER_FORMS];
         st = onesided_time_transfers(trial, us, bytes);
-        if (st == SLEY_OK && !request->json)
+        if (st == SLEY_OK && request->results.table)
             print_row(bytes, us);
         if (st == SLEY_OK)
             st = record(request, transfer_columns, COUNT(transfer_columns), bytes, us);
     }
-    if (st == SLEY_OK && request->json) {
-        json_dumpf(request->list, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
-        printf("\n");
-    }
-    return st == SLEY_OK ? cli_flush() : st;
+    return st;
 }
 
 static sley_status run_rank(sley_comm *comm, void *context)
@@ -108,9 +103,8 @@ static sley_status run_rank(sley_comm *comm, void *context)
     struct request *request = context;
     sley_status st = onesided_trial_open(&request->trial, comm);
     if (st == SLEY_OK && sley_comm_rank(comm) == 0) {
-        request->list = json_array();
-        st = sweep(request);
-        json_decref(request->list);
+        request->results = results_open(comm, request->json);
+        st = results_close(&request->results, sweep(request));
     }
     return st == SLEY_OK ? onesided_trial_close(&request->trial) : st;
 }
@@ -123,26 +117,27 @@ static int onesided_main(char **words, enum onesided_operation operation, const 
         .least_bytes = LEAST_BYTES};
     int64_t milliseconds = 200;
     const struct flag flags[] = {
-        {"--min", "BYTES", "The first size, a multiple of 256; each next is double (default 4096)",
-         .number = &request.least_bytes, .low = STRIDED_ROW_BYTES, .high = BYTES_LIMIT},
-        {"--max", "BYTES", "The largest size (default 134217728)",
-         .number = &request.trial.most_bytes, .low = STRIDED_ROW_BYTES, .high = BYTES_LIMIT},
-        {"--tile", "BYTES", "The size of a tile, for staged and pingpong (default 131072)",
-         .number = &request.trial.tile_bytes, .low = 1, .high = BYTES_LIMIT},
-        {"--time", "MS", "Milliseconds to spend timing each size (default 200)",
-         .number = &milliseconds, .high = 3600000},
+        {"-b, --min-bytes", "SIZE",
+         "The first size, a multiple of 256; each next is double (default 4K)",
+         .bytes = &request.least_bytes},
+        {"-e, --max-bytes", "SIZE", "The last size (default 128M)",
+         .bytes = &request.trial.most_bytes},
+        {"--tile-bytes", "SIZE", "The size of a tile, for staged and pingpong (default 128K)",
+         .bytes = &request.trial.tile_bytes},
+        cli_time_flag(&milliseconds, "Milliseconds to spend timing each size (default 200)"),
         {"--json", NULL, "Print a JSON list of objects with form, bytes and us",
          .on = &request.json},
         cli_no_bind_flag(&launch.no_bind),
         {0},
     };
-    cli_parse(&(struct syntax){"[FLAGS]", about, .flags = flags}, words);
-    if (request.least_bytes % STRIDED_ROW_BYTES != 0)
-        cli_misuse("--min takes a multiple of %d, not %" PRId64, STRIDED_ROW_BYTES,
+    cli_parse(&(struct syntax){"[-b SIZE] [-e SIZE] [FLAGS]", about, .flags = flags}, words);
+    if (request.least_bytes == 0 || request.least_bytes % STRIDED_ROW_BYTES != 0)
+        cli_misuse("--min-bytes takes a positive multiple of %d, not %" PRId64, STRIDED_ROW_BYTES,
                    request.least_bytes);
     if (request.least_bytes > request.trial.most_bytes)
-        cli_misuse("--min is %" PRId64 ", which is more than --max, %" PRId64, request.least_bytes,
-                   request.trial.most_bytes);
+        cli_misuse("the first size, %" PRId64 ", is more than --max-bytes", request.least_bytes);
+    if (request.trial.tile_bytes == 0)
+        cli_misuse("--tile-bytes must be at least 1");
     request.trial.seconds = (double)milliseconds / 1e3;
     launch_join(&launch);
     if (launch.ranks != 2)

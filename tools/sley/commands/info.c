@@ -126,13 +126,13 @@ static sley_status print_plan(int64_t ranks, int64_t hosts, int64_t bytes, sley_
 static int info_main(char **words)
 {
     int64_t ranks = -1;
-    const char *size = NULL;
+    int64_t bytes = -1;
     int dtype = 0;
     int64_t hosts = 0;
     const struct flag flags[] = {
         cli_ranks_flag(&ranks, "Also show the CPUs that N ranks would be bound to"),
         {"--allreduce", "SIZE", "Instead, explain the plan for this size on N ranks (default 2)",
-         .text = &size},
+         .bytes = &bytes},
         cli_dtype_flag(&dtype, "The type of that allreduce (default fp32)"),
         {"--hosts", "H", "The hosts that its ranks are spread over (default 1)", .number = &hosts,
          .low = 1, .high = SLEY_MAX_RANKS},
@@ -142,11 +142,10 @@ static int info_main(char **words)
                                   "Print the CPU, its topology, the kernels and all settings.",
                                   .flags = flags};
     cli_parse(&syntax, words);
-    if (size && ranks < 0)
+    if (bytes >= 0 && ranks < 0)
         ranks = hosts > 2 ? hosts : 2;
-    if (size)
-        return cli_exit_status(
-            print_plan(ranks, hosts, cli_bytes("--allreduce", size), cli_dtype(dtype, SLEY_F32)));
+    if (bytes >= 0)
+        return cli_exit_status(print_plan(ranks, hosts, bytes, cli_dtype(dtype, SLEY_F32)));
     if (dtype || hosts)
         cli_misuse("%s goes with --allreduce", dtype ? "--dtype" : "--hosts");
 

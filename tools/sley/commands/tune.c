@@ -148,15 +148,15 @@ static int tune_main(char **words)
 {
     struct launch launch = {.ranks = 2, .grace_seconds = LAUNCH_GRACE_SECONDS};
     const char *given = NULL;
-    const char *most = "64M";
+    int64_t most_bytes = 64 << 20;
     int64_t milliseconds = 100;
     const struct flag flags[] = {
         cli_ranks_flag(&launch.ranks, "Number of ranks to tune for (default 2)"),
         {"-o, --output", "FILE", "Where to write (default: where the library looks)",
          .text = &given},
-        {"-e, --max-bytes", "SIZE", "The largest message to try (default 64M)", .text = &most},
-        {"--time", "MS", "Milliseconds to spend on each comparison (default 100)",
-         .number = &milliseconds, .high = 3600000},
+        {"-e, --max-bytes", "SIZE", "The largest message to try (default 64M)",
+         .bytes = &most_bytes},
+        cli_time_flag(&milliseconds, "Milliseconds to spend on each comparison (default 100)"),
         cli_no_bind_flag(&launch.no_bind),
         {0},
     };
@@ -166,7 +166,6 @@ static int tune_main(char **words)
         "that the planner reads. Its rules for other numbers of ranks are kept.",
         .flags = flags};
     cli_parse(&syntax, words);
-    int64_t most_bytes = cli_bytes("--max-bytes", most);
     if (launch.ranks < 2)
         cli_misuse("a lone rank has nothing to tune; give -n 2 or more");
     if (most_bytes < CONTEST_LEAST_BYTES)

@@ -16,7 +16,8 @@ static int count_of(const bool *ranks, int size)
     return count;
 }
 
-void append_ranks(char *text, size_t size, const bool *ranks, int count)
+/* Append "rank 2" or "ranks 0, 2, 5-9". */
+static void append_ranks(char *text, size_t size, const bool *ranks, int count)
 {
     const char *before = count_of(ranks, count) == 1 ? "rank " : "ranks ";
     for (int r = 0; r < count; r++) {

@@ -11,7 +11,4 @@ struct verdict {
 
 void verdict_find(struct verdict *verdict, const struct record *record);
 
-/* Append "rank 2" or "ranks 0, 2, 5-9". */
-void append_ranks(char *text, size_t size, const bool *ranks, int count);
-
 #endif
