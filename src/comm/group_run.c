@@ -349,34 +349,8 @@ static sley_status queue(struct launch *launch)
     return arrive(launch, refused);
 }
 
-/* The commonest group is a few sends and receives on one handle and the null stream. It needs no
- * sorting, worker or ticket. */
-#define MOST_PLAIN 8
-
-static bool is_plain(const struct sley_recorded *operations, size_t count)
-{
-    bool plain = count <= MOST_PLAIN && goes_last(operations);
-    for (size_t i = 0; plain && i < count; i++)
-        plain = !operations[i].stream && operations[i].comm == operations->comm &&
-                operations[i].batch == operations->batch;
-    return plain;
-}
-
-static sley_status run_plain(struct sley_recorded *operations, size_t count)
-{
-    void *payloads[MOST_PLAIN];
-    for (size_t i = 0; i < count; i++)
-        payloads[i] = operations[i].payload;
-    sley_order_drain(operations->comm);
-    sley_status st = operations->batch->run(operations->comm, payloads, count, false);
-    free_operations(operations, count);
-    return st;
-}
-
 sley_status sley_group_launch(struct sley_recorded *operations, size_t count)
 {
-    if (is_plain(operations, count))
-        return run_plain(operations, count);
     size_t bytes = sizeof(struct launch) + count * (sizeof(struct share) + 2 * sizeof(void *));
     struct launch *launch = malloc(bytes);
     if (!launch) {
