@@ -14,9 +14,8 @@
 
 /* The `total` of a letter that opens no message. */
 #define CONTINUES (-1)
-#define RECEIPT                                                                                    \
-    (-2) /* its data is the number of the letter that opened the one that was pulled               \
-          */
+/* Its data is the number of the letter that opened the message that was pulled. */
+#define RECEIPT (-2)
 
 _Static_assert(sizeof(struct sley_pull) <= sizeof((struct sley_letter){0}).data,
                "it fits a letter");
@@ -97,7 +96,7 @@ static void finish(struct sley_courier *courier, const struct sley_message *mess
     courier->unfinished--;
     if (message->sender)
         *message->sender = message->peer;
-    atomic_fetch_sub(message->unfinished, 1);
+    --*message->unfinished;
 }
 
 /* Such a message's opening letter says where it lies, and has none of it. */
@@ -123,8 +122,11 @@ static void absorb(struct sley_courier *courier, struct sley_message *message,
                    const struct sley_letter *letter, const void *data)
 {
     bool streaming = sley_result_streams(courier->mail.region.comm, message->bytes);
-    if (letter->bytes > 0)
+    /* The letter's own line is polled, so a claim would not last. */
+    if (letter->bytes > sizeof letter->data)
         sley_take_lines(message->data + message->done, data, letter->bytes, streaming);
+    else if (letter->bytes > 0)
+        memcpy(message->data + message->done, data, letter->bytes);
     if (streaming)
         sley_bypass_fence();
     message->done += letter->bytes;
@@ -217,8 +219,6 @@ static sley_status add_receive(struct sley_courier *courier, struct sley_message
         free(early);
         return st;
     }
-    for (int i = 0; any && !courier->wanted_from_any.first && i < size; i++)
-        activate(courier, (courier->turn + i) % size);
     if (!any)
         activate(courier, message->peer);
     sley_list_append(any ? &courier->wanted_from_any : &courier->links[message->peer].wanted,
@@ -356,12 +356,21 @@ static sley_status step_link(struct sley_courier *courier, int peer, bool *moved
     return st == SLEY_OK ? sley_mail_take(&courier->mail, &link->box, peer) : st;
 }
 
+static __attribute__((noinline)) void activate_callers(struct sley_courier *courier)
+{
+    struct sley_rankset callers = sley_mail_callers(&courier->mail);
+    for (int peer = 0; (peer = sley_rankset_next(&callers, peer)) >= 0; peer++)
+        activate(courier, peer);
+}
+
 sley_status sley_courier_step(struct sley_courier *courier)
 {
+    if (courier->wanted_from_any.first)
+        activate_callers(courier);
     bool moved = false;
     /* Callers tend to list peers in rank order, so ranks start at different places in the list. */
     int count = courier->active_count;
-    int next = count > 1 ? (courier->mail.region.comm->rank + 1) % count : 0;
+    int next = count > 1 ? (courier->mail.region.comm->rank + 1 + courier->turn) % count : 0;
     sley_status st = SLEY_OK;
     for (int i = 0; st == SLEY_OK && i < count; i++) {
         st = step_link(courier, courier->active[next], &moved);

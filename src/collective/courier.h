@@ -36,6 +36,7 @@ struct sley_courier {
     int64_t early_bytes;
     uint64_t proof; /* for a pull */
     int turn;       /* where the next search of all peers starts, so that none is starved */
+    int next_probe; /* the peer that a receive from any rank last looked at */
 
     /* Held for all that follows. Whoever holds it moves every thread's messages. */
     pthread_mutex_t lock;

@@ -15,25 +15,13 @@
 struct run {
     sley_comm *comm;
     struct sley_courier *courier;
-    _Atomic size_t *unfinished;
+    const size_t *unfinished;
     const struct sley_message *only; /* the one that it waits for; null: all that are under way */
-    uint64_t moves;                  /* the courier's, when it last looked */
+    struct sley_glimpse glimpse;     /* the latest */
     sley_status status;              /* of the latest step */
     int gone;                        /* the peer that the poll found so */
     bool recorded;                   /* the flight record says that it waits */
 };
-
-/* Other threads may be asleep, waiting for the messages that this one ends. */
-static void end_turn(struct sley_courier *courier, size_t unfinished_before)
-{
-    const sley_comm *comm = courier->mail.region.comm;
-    bool ended_some = courier->unfinished < unfinished_before;
-    if (courier->unfinished == 0)
-        sley_courier_reset(courier);
-    pthread_mutex_unlock(&courier->lock);
-    if (ended_some)
-        sley_bell_ring(&sley_comm_member(comm, comm->rank)->bell);
-}
 
 /* Make this thread's last error the communicator's, unless it has one, and let go of all buffers.
  * Needs the lock. */
@@ -55,39 +43,58 @@ sley_status sley_messages_give_up(struct sley_courier *courier)
     return st;
 }
 
-sley_status sley_messages_start(struct sley_courier *courier, void *const *messages, size_t count,
-                                _Atomic size_t *unfinished)
+/* Take a step, unless `st` is a failure, and let go of the lock. `before` is how many messages were
+ * under way, with those that this turn has added. */
+static sley_status end_turn(struct sley_courier *courier, struct sley_glimpse *glimpse,
+                            const size_t *unfinished, size_t before, sley_status st)
 {
-    atomic_store_explicit(unfinished, count, memory_order_relaxed); /* the lock publishes it */
+    if (st != SLEY_OK || sley_courier_step(courier) != SLEY_OK)
+        st = give_up(courier);
+    *glimpse = (struct sley_glimpse){courier->moves, unfinished && *unfinished == 0};
+    bool ended_some = courier->unfinished < before;
+    if (courier->unfinished == 0)
+        sley_courier_reset(courier);
+    const sley_comm *comm = courier->mail.region.comm;
+    pthread_mutex_unlock(&courier->lock);
+    /* Other threads may be asleep, waiting for the messages that this one has ended. */
+    if (ended_some)
+        sley_bell_ring(&sley_comm_member(comm, comm->rank)->bell);
+    return st;
+}
+
+sley_status sley_messages_start(struct sley_courier *courier, struct sley_glimpse *glimpse,
+                                void *const *messages, size_t count, size_t *unfinished)
+{
+    *unfinished = count;
     pthread_mutex_lock(&courier->lock);
+    size_t before = courier->unfinished + count;
     sley_status st = sley_control_status(courier->mail.region.comm->control);
     for (size_t i = 0; st == SLEY_OK && i < count; i++) {
         struct sley_message *message = messages[i];
         message->unfinished = unfinished;
         st = sley_courier_add(courier, message);
     }
-    if (st != SLEY_OK)
-        st = give_up(courier);
-    end_turn(courier, 0);
-    return st;
+    return end_turn(courier, glimpse, unfinished, before, st);
 }
 
-sley_status sley_messages_step(struct sley_courier *courier, uint64_t *moves)
+sley_status sley_messages_step(struct sley_courier *courier, struct sley_glimpse *glimpse,
+                               const size_t *unfinished)
 {
     pthread_mutex_lock(&courier->lock);
-    size_t before = courier->unfinished;
-    sley_status st = sley_courier_step(courier) == SLEY_OK ? SLEY_OK : give_up(courier);
-    *moves = courier->moves;
-    end_turn(courier, before);
-    return st;
+    return end_turn(courier, glimpse, unfinished, courier->unfinished, SLEY_OK);
+}
+
+static bool is_under_way(const struct run *run)
+{
+    return run->status == SLEY_OK && !run->glimpse.over;
 }
 
 static bool has_moved(void *arg)
 {
     struct run *run = arg;
-    uint64_t before = run->moves;
-    run->status = sley_messages_step(run->courier, &run->moves);
-    return run->moves != before || run->status != SLEY_OK || atomic_load(run->unfinished) == 0;
+    uint64_t before = run->glimpse.moves;
+    run->status = sley_messages_step(run->courier, &run->glimpse, run->unfinished);
+    return run->glimpse.moves != before || !is_under_way(run);
 }
 
 /* A message of the run that is waiting for `peer`, or null. */
@@ -104,21 +111,23 @@ static const struct sley_message *pending_from_any(const struct run *run)
 }
 
 /* A receive from any rank is lost when one dies, or when the last has left. */
-static int lost_sender(const sley_comm *comm)
+static int lost_sender(const struct run *run)
 {
-    int left = -1;
-    bool hope = false;
-    for (int peer = 0; peer < comm->size; peer++) {
-        struct sley_member *member = sley_comm_member(comm, peer);
-        enum sley_member_state state = sley_member_probe(member);
-        if (state == SLEY_MEMBER_DEAD && !atomic_load(&member->excused))
-            return peer;
-        if (state >= SLEY_MEMBER_LEFT)
-            left = peer;
-        else if (peer != comm->rank)
-            hope = true;
+    const sley_comm *comm = run->comm;
+    int *probe = &run->courier->next_probe;
+    for (int i = 0; i < sley_min(comm->size, SLEY_MEMBERS_PER_POLL); i++) {
+        *probe = (*probe + 1) % comm->size;
+        struct sley_member *member = sley_comm_member(comm, *probe);
+        if (sley_member_probe(member) == SLEY_MEMBER_DEAD && !atomic_load(&member->excused))
+            return *probe;
     }
-    return hope ? -1 : left;
+    int left = -1;
+    for (int peer = 0; peer < comm->size; peer++) {
+        if (peer != comm->rank && !sley_member_gone(sley_comm_member(comm, peer)))
+            return -1;
+        left = peer != comm->rank ? peer : left;
+    }
+    return left;
 }
 
 static bool awaits(const struct run *run, int peer)
@@ -130,9 +139,12 @@ static bool awaits(const struct run *run, int peer)
  * that is not itself waiting, if there is any. */
 static void record_wait(struct run *run)
 {
+    const struct sley_courier *courier = run->courier;
+    int size = run->comm->size;
+    int others = pending_from_any(run) ? (int)sley_min(size, SLEY_MEMBERS_PER_POLL) : 0;
     int awaited = -1;
-    for (int i = 0; i < run->courier->active_count; i++) {
-        int peer = run->courier->active[i];
+    for (int i = 0; i < others + courier->active_count; i++) {
+        int peer = i < others ? (courier->next_probe + 1 + i) % size : courier->active[i - others];
         if (peer == run->comm->rank || !awaits(run, peer))
             continue;
         awaited = peer;
@@ -151,7 +163,7 @@ static void record_wait(struct run *run)
 /* A post can still get its other half, from another thread. */
 static bool awaits_only_itself(const struct run *run)
 {
-    if (run->only)
+    if (run->only || (pending_from_any(run) && run->comm->size > 1))
         return false;
     for (int i = 0; i < run->courier->active_count; i++) {
         int peer = run->courier->active[i];
@@ -168,7 +180,7 @@ static sley_status look_around(void *arg)
     pthread_mutex_lock(&courier->lock);
     record_wait(run);
     sley_status st = sley_control_status(run->comm->control);
-    run->gone = pending_from_any(run) ? lost_sender(run->comm) : -1;
+    run->gone = pending_from_any(run) ? lost_sender(run) : -1;
     for (int i = 0; run->gone < 0 && i < courier->active_count; i++) {
         int peer = courier->active[i];
         if (pending(run, peer) && sley_member_gone(sley_comm_member(run->comm, peer)))
@@ -270,8 +282,7 @@ static sley_status await_all(struct run *run, int64_t timeout_us)
                              .patience = comm->patience,
                              .timeout_us = sley_comm_timeout(comm, timeout_us),
                              .started_ns = timeout_us > 0 ? sley_now_ns() : 0};
-    has_moved(run);
-    while (run->status == SLEY_OK && atomic_load(run->unfinished) > 0) {
+    while (is_under_way(run)) {
         if (sley_control_status(comm->control) != SLEY_OK)
             return sley_messages_give_up(run->courier);
         if (timeout_us <= 0)
@@ -279,25 +290,32 @@ static sley_status await_all(struct run *run, int64_t timeout_us)
         sley_status st = sley_wait(&wait);
         if (st != SLEY_OK && (st != SLEY_ETIMEDOUT || timeout_us <= 0))
             return fail_run(run, st);
-        if (timeout_us > 0 && run->status == SLEY_OK && atomic_load(run->unfinished) > 0 &&
+        if (timeout_us > 0 && is_under_way(run) &&
             (sley_now_ns() - wait.started_ns) / 1000 >= timeout_us)
             return sley_pending("the message is still under way");
     }
     return run->status;
 }
 
-sley_status sley_messages_await(struct sley_courier *courier, _Atomic size_t *unfinished,
-                                const struct sley_message *only, int64_t timeout_us)
+/* Go on from the run's first glimpse. */
+static sley_status complete(struct run *run, int64_t timeout_us)
 {
-    sley_comm *comm = courier->mail.region.comm;
-    struct run run = {comm, courier, unfinished, only, .gone = -1};
-    sley_status st = await_all(&run, timeout_us);
+    sley_comm *comm = run->comm;
+    sley_status st = is_under_way(run) ? await_all(run, timeout_us) : run->status;
     /* After a failure it stays, since a peer may be working out the blame just now. */
-    if (run.recorded && (st == SLEY_OK || st == SLEY_EPENDING))
+    if (run->recorded && (st == SLEY_OK || st == SLEY_EPENDING))
         atomic_store(&sley_comm_member(comm, comm->rank)->flight.in_messages, false);
     if (st != SLEY_OK)
         return st;
-    return sley_comm_flush(comm) == SLEY_OK ? SLEY_OK : sley_messages_give_up(courier);
+    return sley_comm_settle(comm) == SLEY_OK ? SLEY_OK : sley_messages_give_up(run->courier);
+}
+
+sley_status sley_messages_await(struct sley_courier *courier, const size_t *unfinished,
+                                const struct sley_message *only, int64_t timeout_us)
+{
+    struct run run = {courier->mail.region.comm, courier, unfinished, only, .gone = -1};
+    has_moved(&run);
+    return complete(&run, timeout_us);
 }
 
 static sley_status run_messages(sley_comm *comm, void *const *messages, size_t count,
@@ -314,10 +332,10 @@ static sley_status run_messages(sley_comm *comm, void *const *messages, size_t c
     struct sley_courier *courier = NULL;
     if (sley_courier_get(comm, &courier) != SLEY_OK)
         return sley_comm_fail_here(comm);
-    _Atomic size_t unfinished;
-    st = sley_messages_start(courier, messages, count, &unfinished);
-    return st == SLEY_OK ? sley_messages_await(courier, &unfinished, NULL, SLEY_TIMEOUT_DEFAULT)
-                         : st;
+    size_t unfinished;
+    struct run run = {comm, courier, &unfinished, .gone = -1};
+    run.status = sley_messages_start(courier, &run.glimpse, messages, count, &unfinished);
+    return complete(&run, SLEY_TIMEOUT_DEFAULT);
 }
 
 static sley_status run_message(sley_comm *comm, void *message, bool cancelled)

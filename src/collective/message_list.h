@@ -4,8 +4,6 @@
 
 #include <sley/tensor.h>
 
-#include <stdatomic.h>
-
 #define SLEY_ANY_PEER (-1)
 
 struct sley_message {
@@ -15,7 +13,7 @@ struct sley_message {
     sley_dtype dtype;
     int peer, tag;
     int *sender;
-    _Atomic size_t *unfinished; /* its owner's count, which falls by one when it ends */
+    size_t *unfinished; /* its owner's count, which falls by one when it ends */
 
     /* The engine's. */
     struct sley_message *next;

@@ -19,13 +19,13 @@ struct postman {
     _Atomic uint64_t posted;
     atomic_int waiters; /* callers that move the messages themselves */
     atomic_bool closing;
-    uint64_t moves; /* the courier's, when the thread last looked */
+    struct sley_glimpse glimpse; /* the thread's latest */
 };
 
 struct sley_posted {
     struct sley_handle handle;
     _Atomic(struct postman *) postman;
-    _Atomic size_t unfinished;
+    size_t unfinished;
     struct sley_message message;
 };
 
@@ -34,11 +34,11 @@ SLEY_HANDLE_TABLE(posts, "post", struct sley_posted, 128, SLEY_MAX_POSTS);
 static bool has_moved(void *arg)
 {
     struct postman *postman = arg;
-    uint64_t before = postman->moves;
+    uint64_t before = postman->glimpse.moves;
     if (atomic_load(&postman->waiters) == 0 &&
         sley_control_status(postman->comm->control) == SLEY_OK)
-        sley_messages_step(postman->courier, &postman->moves);
-    return postman->moves != before || atomic_load(&postman->closing);
+        sley_messages_step(postman->courier, &postman->glimpse, NULL);
+    return postman->glimpse.moves != before || atomic_load(&postman->closing);
 }
 
 static bool has_work(struct postman *postman)
@@ -85,8 +85,7 @@ static void close_post(sley_posted *post)
 {
     struct sley_courier *courier = atomic_load(&post->postman)->courier;
     pthread_mutex_lock(&courier->lock);
-    bool under_way =
-        atomic_load(&post->unfinished) > 0 && !sley_courier_withdraw(courier, &post->message);
+    bool under_way = post->unfinished > 0 && !sley_courier_withdraw(courier, &post->message);
     pthread_mutex_unlock(&courier->lock);
     if (under_way) {
         sley_fail(SLEY_EABORTED, "gave up a posted %s with tag %d",
@@ -149,14 +148,13 @@ static sley_status start(sley_posted **out, sley_comm *comm, struct sley_message
     struct postman *postman = (struct postman *)part;
     post->message = message;
     atomic_store(&post->postman, postman);
-    st = sley_messages_start(courier, (void *[]){&post->message}, 1, &post->unfinished);
-    if (st == SLEY_OK)
-        st = sley_messages_step(courier, &(uint64_t){0});
+    struct sley_glimpse glimpse;
+    st = sley_messages_start(courier, &glimpse, (void *[]){&post->message}, 1, &post->unfinished);
     if (st != SLEY_OK) {
         sley_handle_close(&posts, post);
         return st;
     }
-    if (atomic_load(&post->unfinished) > 0)
+    if (!glimpse.over)
         alert(postman);
     *out = post;
     return SLEY_OK;

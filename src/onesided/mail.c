@@ -13,6 +13,10 @@
 
 _Static_assert(REMOTE_DEPTH - REMOTE_RECEIPT >= DEPTH, "no queue holds less than is promised");
 
+/* A rank's copy begins with a bit for each peer that has connected. Nothing looks at the queues of
+ * the others, so a pair that never talks costs neither time nor memory. */
+#define CALLERS_BYTES ((int64_t)sizeof(struct sley_rankset))
+
 /* What one peer writes in a rank's copy. The copy has these for all peers, and then their data. */
 struct head {
     /* Of the queue that goes the other way. */
@@ -25,6 +29,7 @@ struct head {
 };
 
 _Static_assert(sizeof(uint64_t) + sizeof(struct sley_letter) == SLEY_LINE, "a letter is one line");
+_Static_assert(CALLERS_BYTES % SLEY_APART == 0, "the heads are aligned");
 _Static_assert(SLEY_MAX_QUEUE / DEPTH <= UINT16_MAX, "a letter can state its length");
 
 static struct sley_mail measure(const sley_comm *comm)
@@ -40,7 +45,8 @@ static struct sley_mail measure(const sley_comm *comm)
 static int64_t stride_of(const sley_comm *comm)
 {
     struct sley_mail mail = measure(comm);
-    return sley_round_up(comm->size * (mail.head_bytes + mail.slots * mail.slot_bytes), 4096);
+    return sley_round_up(
+        CALLERS_BYTES + comm->size * (mail.head_bytes + mail.slots * mail.slot_bytes), 4096);
 }
 
 int64_t sley_mail_end(const sley_comm *comm)
@@ -63,15 +69,26 @@ static int64_t slot_of(const struct sley_mail *mail, int peer, uint64_t number)
     return (int64_t)(number & (depth_with(mail, peer) - 1));
 }
 
+static int64_t head_offset(const struct sley_mail *mail, int from)
+{
+    return CALLERS_BYTES + from * mail->head_bytes;
+}
+
 static int64_t data_offset(const struct sley_mail *mail, int from, int64_t slot)
 {
-    return mail->region.comm->size * mail->head_bytes +
+    return head_offset(mail, mail->region.comm->size) +
            (from * mail->slots + slot) * mail->slot_bytes;
 }
 
 static struct head *head_from(const struct sley_mail *mail, int peer)
 {
-    return sley_region_at(&mail->region, mail->region.comm->rank, peer * mail->head_bytes);
+    return sley_region_at(&mail->region, mail->region.comm->rank, head_offset(mail, peer));
+}
+
+static uint64_t callers_word(const struct sley_mail *mail, int index)
+{
+    _Atomic uint64_t *words = sley_region_at(&mail->region, mail->region.comm->rank, 0);
+    return atomic_load(&words[index]);
 }
 
 static sley_status reserve(const struct sley_mail *mail, int rank, int64_t offset, int64_t bytes)
@@ -85,23 +102,46 @@ sley_status sley_mail_open(struct sley_mail *mail, sley_comm *comm)
 {
     *mail = measure(comm);
     sley_status st = sley_region_map(&mail->region, comm, sley_relay_end(comm), stride_of(comm));
+    /* A peer on another host cannot reserve its own head. */
     if (st == SLEY_OK)
-        st = reserve(mail, comm->rank, 0, comm->size * mail->head_bytes);
+        st = reserve(mail, comm->rank, 0,
+                     head_offset(mail, comm->hosts->count > 1 ? comm->size : 0));
     if (st != SLEY_OK)
         sley_mail_close(mail);
     return st;
 }
 
+static sley_status reserve_queue(const struct sley_mail *mail, int peer)
+{
+    int rank = mail->region.comm->rank;
+    sley_status st = reserve(mail, rank, head_offset(mail, peer), mail->head_bytes);
+    if (st == SLEY_OK)
+        st = reserve(mail, peer, 0, CALLERS_BYTES);
+    if (st == SLEY_OK)
+        st = reserve(mail, peer, head_offset(mail, rank), mail->head_bytes);
+    return st == SLEY_OK ? reserve(mail, peer, data_offset(mail, rank, 0), DEPTH * mail->slot_bytes)
+                         : st;
+}
+
 sley_status sley_mail_connect(const struct sley_mail *mail, struct sley_postbox *box, int peer)
 {
-    if (box->connected || sley_comm_is_remote(mail->region.comm, peer))
+    if (box->connected)
         return SLEY_OK;
-    int rank = mail->region.comm->rank;
-    sley_status st = reserve(mail, peer, rank * mail->head_bytes, mail->head_bytes);
+    const sley_comm *comm = mail->region.comm;
+    sley_status st = sley_comm_is_remote(comm, peer) ? SLEY_OK : reserve_queue(mail, peer);
     if (st == SLEY_OK)
-        st = reserve(mail, peer, data_offset(mail, rank, 0), DEPTH * mail->slot_bytes);
+        st = sley_region_signal(&mail->region, peer, comm->rank / 64 * (int64_t)sizeof(uint64_t),
+                                UINT64_C(1) << comm->rank % 64, true);
     box->connected = st == SLEY_OK;
     return st;
+}
+
+struct sley_rankset sley_mail_callers(const struct sley_mail *mail)
+{
+    struct sley_rankset callers = {0};
+    for (int i = 0; i * 64 < mail->region.comm->size; i++)
+        callers.words[i] = callers_word(mail, i);
+    return callers;
 }
 
 void sley_mail_close(struct sley_mail *mail)
@@ -132,6 +172,22 @@ send_far(struct sley_region_post post, int peer, const struct sley_letter *lette
     return sley_region_post(&post, peer);
 }
 
+static int64_t cell_offset(const struct sley_mail *mail, int64_t slot)
+{
+    return head_offset(mail, mail->region.comm->rank) +
+           (int64_t)(offsetof(struct head, cells) + slot * sizeof(struct cell));
+}
+
+/* Take a line for writing in the background. */
+static void prefetch_to_write(const void *line)
+{
+#if defined(__x86_64__)
+    __asm__("prefetchw %0" : : "m"(*(const char *)line)); /* nothing, on a CPU that lacks it */
+#else
+    __builtin_prefetch(line, 1);
+#endif
+}
+
 sley_status sley_mail_send(const struct sley_mail *mail, struct sley_postbox *box, int peer,
                            struct sley_letter *letter, const void *data)
 {
@@ -139,8 +195,7 @@ sley_status sley_mail_send(const struct sley_mail *mail, struct sley_postbox *bo
     int rank = region->comm->rank;
     uint64_t number = ++box->sent;
     int64_t slot = slot_of(mail, peer, number);
-    int64_t cell = rank * mail->head_bytes +
-                   (int64_t)(offsetof(struct head, cells) + slot * sizeof(struct cell));
+    int64_t cell = cell_offset(mail, slot);
     bool fits = letter->bytes <= sizeof letter->data;
     if (fits && letter->bytes > 0)
         memcpy(letter->data, data, letter->bytes);
@@ -157,13 +212,20 @@ sley_status sley_mail_send(const struct sley_mail *mail, struct sley_postbox *bo
     if (st == SLEY_OK)
         st = sley_region_put(region, peer, cell + (int64_t)offsetof(struct cell, letter), letter,
                              sizeof *letter);
-    return st == SLEY_OK ? sley_region_signal(region, peer, cell, number, false) : st;
+    if (st == SLEY_OK)
+        st = sley_region_signal(region, peer, cell, number, false);
+    /* Then the next signal need not wait for its line. */
+    prefetch_to_write(
+        sley_region_at(region, peer, cell_offset(mail, slot_of(mail, peer, number + 1))));
+    return st;
 }
 
 const struct sley_letter *sley_mail_peek(const struct sley_mail *mail,
                                          const struct sley_postbox *box, int peer,
                                          const void **data)
 {
+    if (box->taken == 0 && !(callers_word(mail, peer / 64) >> peer % 64 & 1))
+        return NULL;
     uint64_t number = box->taken + 1;
     int64_t slot = slot_of(mail, peer, number);
     struct cell *cell = &head_from(mail, peer)->cells[slot];
@@ -181,7 +243,7 @@ const struct sley_letter *sley_mail_peek(const struct sley_mail *mail,
 static sley_status tell(const struct sley_mail *mail, int peer, size_t member, uint64_t value)
 {
     return sley_region_signal(&mail->region, peer,
-                              mail->region.comm->rank * mail->head_bytes + (int64_t)member, value,
+                              head_offset(mail, mail->region.comm->rank) + (int64_t)member, value,
                               false);
 }
 

@@ -35,6 +35,9 @@ sley_status sley_mail_open(struct sley_mail *mail, sley_comm *comm);
 sley_status sley_mail_connect(const struct sley_mail *mail, struct sley_postbox *box, int peer);
 void sley_mail_close(struct sley_mail *mail);
 
+/* The peers that have connected to this rank. No other has sent it a letter. */
+struct sley_rankset sley_mail_callers(const struct sley_mail *mail);
+
 bool sley_mail_has_room(const struct sley_mail *mail, struct sley_postbox *box, int peer);
 
 /* Send `letter->bytes` of `data` to a peer that is connected and has room. The letter's number is
