@@ -1,13 +1,14 @@
 """The fused grouped matmul against PyTorch with Gloo, oneDNN with MPI, and the roofline."""
 
 import argparse
+import functools
 import sys
 
 from compare import machine
 from compare.bench import Bench
 from compare.gmm_problem import SHAPES, UNIT_ROUNDOFF, Inputs, Shape
 from compare.gmm_tables import Case, summarize
-from compare.jobs import Task
+from compare.jobs import Job, Task
 from compare.peers import MPIS
 from compare.report import Report
 from compare.rounds import Schedule, interleave, keep_fastest, supported, work
@@ -47,17 +48,21 @@ class Contenders:
     """The jobs, which last for the whole comparison, and the trials that pick their best forms."""
 
     def __init__(self, bench: Bench, schedule: Schedule, dtypes: list[str]) -> None:
+        self.bench = bench
         self.schedule = schedule
         self.trial = Schedule(min(schedule.rounds, 9), schedule.seconds / 8, schedule.turn / 2)
         self.rotation_bytes = rotation_bytes(bench)
         self.sley = bench.sley_job("gmm_sley.c", "gmm_problem.c")
         self.roofline = bench.sley_job("roofline.c")
-        self.torch = bench.torch_job("gmm_torch.py")
         self.experts = [
             bench.mpi_job(mpi, "gmm_onednn.c", "gmm_problem.c", onednn=True) for mpi in MPIS
         ]
         self.read = self._fastest_read()
         self.peaks = {dtype: self._fastest_instruction(dtype) for dtype in dtypes}
+
+    @functools.cached_property
+    def torch(self) -> Job:
+        return self.bench.torch_job("gmm_torch.py")
 
     def _fastest_read(self) -> Task:
         reads = [
@@ -77,7 +82,7 @@ class Contenders:
         peaks = (self.roofline.prepare(name, "peak", name) for name in INSTRUCTIONS[dtype])
         return keep_fastest(supported("multiply-add", peaks), self.trial, by_work=True)
 
-    def _fastest_expert(self, problem: list[object]) -> tuple[Task, Task]:
+    def fastest_expert(self, problem: list[object]) -> tuple[Task, Task]:
         """oneDNN's fastest matmul: alone, and followed by the fastest allreduce."""
         forms = (
             self.experts[0].prepare(form, form, "none", *problem)
@@ -100,7 +105,7 @@ class Contenders:
 
     def measure(self, shape: Shape, dtype: str, inputs: Inputs) -> Case:
         problem = shape.words(dtype, self.rotation_bytes)
-        onednn, expert = self._fastest_expert(problem)
+        onednn, expert = self.fastest_expert(problem)
         matmuls = {
             "fused": self.sley.require("Sley, fused", "allreduce packed", *problem),
             "matmul": self.sley.require("Sley, matmul alone", "local packed", *problem),

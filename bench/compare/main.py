@@ -19,6 +19,8 @@ from compare import (
     moe,
     network,
     onesided,
+    scale,
+    shapes,
     torch_backend,
 )
 from compare.bench import ROOT, Bench
@@ -31,7 +33,9 @@ from compare.rounds import Schedule
 COMPARISONS = {
     "collectives": collectives,
     "gmm": gmm,
+    "shapes": shapes,
     "moe": moe,
+    "scale": scale,
     "barrier": barrier,
     "cann": cann,
     "onesided": onesided,

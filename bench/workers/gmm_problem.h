@@ -4,7 +4,7 @@
 
 #include "worker.h"
 
-#define MAX_GROUPS 64
+#define MAX_GROUPS 1024
 
 #define MAX_BLOCKS 12
 
