@@ -28,7 +28,7 @@ def tensor_parallel() -> None:
 
 def in_a_pair() -> None:
     group = dist.new_group([0, 1], pg_options={"threads": 4})  # any of sley.Options
-    if dist.get_rank() < 2:
+    if isinstance(group, dist.ProcessGroup):  # on its members
         comm = sley.distributed.communicator(group)  # or a group's name; by default the world
         assert comm.size == 2
         comm.barrier()
