@@ -24,10 +24,7 @@ static struct board {
 
 static void await(int step)
 {
-    for (int waited = 0; board->step < step; waited++) {
-        CHECK(waited < PATIENCE_MS);
-        sleep_seconds(0.001);
-    }
+    AWAIT(board->step >= step);
 }
 
 static void run(rank_fn *fn, void *arg)
@@ -133,6 +130,25 @@ static void a_passive_target_serves_gets_and_puts(void **state)
 {
     (void)state;
     run(serve_asleep, NULL);
+}
+
+/* Rank 0 owns the one element. It is free to leave once its call has returned. */
+static void sum_by_get(sley_comm *comm, void *arg)
+{
+    (void)arg;
+    int rank = sley_comm_rank(comm);
+    CHECK_OK(sley_comm_force(comm, &(sley_choice){.size = sizeof(sley_choice),
+                                                  .algorithm = SLEY_ALGORITHM_TWO_SHOT_GET}));
+    for (unsigned char value = 1; value <= 10; value++) {
+        CHECK_OK(sley_allreduce(comm, board->blocks[rank], &value, 1, SLEY_U8, SLEY_SUM, NULL));
+        CHECK(rank == 1 || board->blocks[1][0] == 2 * value);
+    }
+}
+
+static void an_owner_stays_until_its_results_have_been_fetched(void **state)
+{
+    (void)state;
+    run(sum_by_get, NULL);
 }
 
 enum reach {
@@ -302,6 +318,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_job_starts_from_an_id),
         cmocka_unit_test(a_job_starts_from_the_callers_allgather),
         cmocka_unit_test(a_passive_target_serves_gets_and_puts),
+        cmocka_unit_test(an_owner_stays_until_its_results_have_been_fetched),
         cmocka_unit_test(the_target_refuses_a_range_outside_its_window),
         cmocka_unit_test(a_short_outage_is_no_failure),
         cmocka_unit_test(the_longest_timeout_does_not_wrap),

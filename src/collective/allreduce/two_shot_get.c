@@ -27,8 +27,10 @@ static sley_status gather(const struct sley_run *run, const struct sley_chunk *c
 
 static sley_status run_get(const struct sley_run *run)
 {
-    return sley_run_pipeline(run, (sley_stage_fn *const[]){sley_two_shot_scatter, reduce, gather},
-                             3);
+    sley_status st =
+        sley_run_pipeline(run, (sley_stage_fn *const[]){sley_two_shot_scatter, reduce, gather}, 3);
+    /* A get over a network needs its target, which may leave as soon as this call returns. */
+    return st == SLEY_OK && run->call->comm->news ? sley_exchange_sync(run->call) : st;
 }
 
 const struct sley_method sley_two_shot_get = {run_get, sley_two_shot_cost, .spreads = true};
