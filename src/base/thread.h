@@ -12,7 +12,8 @@
 sley_status sley_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *arg);
 
 /* A number that changes in the child of every fork. A handle whose threads were started under
- * another number came from a parent, and has lost them. */
+ * another number came from a parent, and has lost them. Relaxed: it changes only while the child
+ * has one thread. */
 static inline unsigned sley_fork_generation(void)
 {
     extern atomic_uint sley_forks __attribute__((visibility("hidden")));

@@ -21,7 +21,7 @@ struct sley_trace_event {
  * a job empties the file before any writes to it. */
 sley_status sley_trace_open(void);
 
-/* The start of an event; 0 if nothing is traced. */
+/* The start of an event; 0 if nothing is traced. Relaxed: a lock guards the trace itself. */
 static inline int64_t sley_trace_start(void)
 {
     extern atomic_bool sley_tracing __attribute__((visibility("hidden")));

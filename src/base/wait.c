@@ -21,8 +21,9 @@
 #define COSTLY_YIELD_NS 1000000
 #define FIRST_BAN_NS 2000000
 #define LAST_BAN_NS 256000000
-/* A waiter that loses this much time was suspended, as by Ctrl-Z. */
-#define SUSPENDED_NS 500000000
+/* A waiter that loses this much time was suspended, by Ctrl-Z or with its virtual machine. It is
+ * less than would make the peers that were suspended with it look stalled. */
+#define SUSPENDED_NS 200000000
 /* Sleeps between polls double from the first length to the last. The last bounds how late a death
  * is noticed, and what a long wait costs. */
 #define FIRST_SLEEP_NS 1000000
@@ -53,7 +54,7 @@ static void relax(void)
 #if defined(__x86_64__)
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
-    __asm__ volatile("yield");
+    __asm__ volatile("isb"); /* most cores take "yield" for a no-op */
 #endif
 }
 

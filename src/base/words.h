@@ -10,7 +10,7 @@
 #define SLEY_WORDS_OF(type) (sizeof(type) / sizeof(uint64_t))
 
 /* Release, paired with sley_words_load(): a reader that sees a new word also sees the mark that was
- * stored before it. */
+ * stored before it. Plain copies would not do: Arm may move them across either mark. */
 static inline void sley_words_store(_Atomic uint64_t *words, const void *value, size_t bytes)
 {
     for (size_t i = 0; i < bytes / 8; i++) {

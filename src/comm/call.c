@@ -27,6 +27,7 @@ sley_status sley_call_begin(struct sley_call *call, sley_comm *comm, const struc
     struct sley_flight *flight = &sley_comm_member(comm, comm->rank)->flight;
     call->comm = comm;
     call->hash = sley_flight_enter(flight, stamp);
+    /* Relaxed: this thread has just stored it. */
     call->number = atomic_load_explicit(&flight->entered, memory_order_relaxed);
     call->timeout_us = comm->timeout_us;
     call->kind = stamp->kind;
@@ -147,7 +148,7 @@ static void count_wait(const struct sley_call *call, int peer, int64_t began_ns)
     if (pthread_equal(call->caller, pthread_self())) {
         _Atomic int64_t *total =
             &sley_lag_of(comm, comm->rank, call->kind == SLEY_CALL_BARRIER)->wait_ns;
-        /* Only the rank's one running operation adds to it. */
+        /* Relaxed: only the rank's one running operation adds to it, and it guards nothing. */
         atomic_store_explicit(
             total, atomic_load_explicit(total, memory_order_relaxed) + sley_now_ns() - began_ns,
             memory_order_relaxed);

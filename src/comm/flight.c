@@ -13,6 +13,7 @@
 
 uint32_t sley_flight_enter(struct sley_flight *flight, const struct sley_stamp *stamp)
 {
+    /* Relaxed: only the holder of the rank's turn writes it. */
     uint64_t number = atomic_load_explicit(&flight->entered, memory_order_relaxed) + 1;
     struct sley_flight_entry *entry = &flight->ring[number % SLEY_FLIGHT_DEPTH];
     uint64_t words[SLEY_STAMP_WORDS];

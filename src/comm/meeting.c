@@ -312,6 +312,7 @@ static void take_seat(struct meeting *meeting)
     meeting->verdicts_seen = atomic_load(&meeting->comm->control->verdicts);
     meeting->since_ns = sley_now_ns();
     sley_words_store(seat->list, meeting->list, sizeof *meeting->list);
+    /* Release, as the list's words are: sley_seat_read() checks both against the mark. */
     atomic_store_explicit(&seat->since_ns, meeting->since_ns, memory_order_release);
     atomic_store(&seat->mark, meeting->mark);
     sley_bell_ring(&sley_comm_member(meeting->comm, meeting->leader)->bell);

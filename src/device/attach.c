@@ -281,6 +281,7 @@ sley_status sley_attachment_for(struct sley_attachment **self, sley_comm *comm, 
     if (wrapper->device != (*self)->device)
         return sley_fail(SLEY_EINVAL, "the stream is on GPU %d, but the rank's is %d",
                          wrapper->device, (*self)->device);
+    /* Release, paired with the load in stream_wait(): who sees the handle sees its serial. */
     atomic_store_explicit(&wrapper->serial, comm->serial, memory_order_relaxed);
     atomic_store_explicit(&wrapper->comm, comm, memory_order_release);
     return SLEY_OK;

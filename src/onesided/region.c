@@ -1,5 +1,6 @@
 #include "onesided/region.h"
 
+#include "base/fence.h"
 #include "comm/add.h"
 
 #include <string.h>
@@ -107,7 +108,7 @@ sley_status sley_region_signal(const struct sley_region *region, int rank, int64
     if (!sley_region_is_direct(region, rank))
         return transport->signal(transport, remote_at(region, rank, offset), value, add);
     /* Sequentially consistent, paired with the waiter's load: it sees the puts before this, and
-     * the bell sees it if it has gone to sleep. */
+     * the bell sees it if it has gone to sleep. The bell's load also holds later puts back. */
     if (add)
         atomic_fetch_add(word, value);
     else
@@ -134,22 +135,16 @@ sley_status sley_region_post(const struct sley_region_post *post, int rank)
                                        .lent = post->lent});
 }
 
-/* A direct put is plain stores, which have landed once the CPU has drained them. This is
- * atomic_thread_fence(), in the one spelling that GCC accepts under ThreadSanitizer. */
-static void drain_stores(void)
-{
-    __sync_synchronize();
-}
-
+/* A direct put is plain stores, which have landed once the CPU has drained them. */
 sley_status sley_region_fence(const struct sley_region *region)
 {
     struct sley_transport *transport = region->comm->transport;
-    drain_stores();
+    sley_fence_all();
     return transport ? transport->fence(transport) : SLEY_OK;
 }
 
 sley_status sley_region_flush(const struct sley_region *region)
 {
-    drain_stores();
+    sley_fence_all();
     return sley_comm_flush(region->comm);
 }

@@ -249,7 +249,7 @@ void sley_stream_commit(sley_stream *stream)
 {
     if (sley_queue_publish(&stream->queue) && !atomic_load(&stream->draining))
         sley_bell_ring(&stream->work);
-    /* Only a hint, so relaxed. */
+    /* Relaxed, here and in sley_stream_wait(): it is only a hint, and guards nothing. */
     atomic_store_explicit(&stream->committed_ns, sley_now_ns(), memory_order_relaxed);
     pthread_mutex_unlock(&stream->submit_lock);
 }

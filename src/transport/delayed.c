@@ -1,6 +1,7 @@
 /* The test transport: see sley_delayed_open(). */
 #include "transport/transport.h"
 
+#include "base/fence.h"
 #include "base/memory.h"
 #include "base/thread.h"
 #include "base/util.h"
@@ -63,6 +64,7 @@ static void land(struct delayed *self, struct message *message)
         self->landing.wake(self->landing.arg, message->to.peer);
         break;
     case FENCE:
+        sley_fence_release();
         break;
     }
     free(message);

@@ -2,6 +2,7 @@
 #include "transport/message.h"
 
 #include "base/error.h"
+#include "base/fence.h"
 #include "base/trace.h"
 #include "base/util.h"
 
@@ -252,6 +253,9 @@ void sley_network_land(struct sley_port *port, const void *given, const void *pa
     if (from >= self->owner.size)
         return;
     self->peers[from].heard = true;
+    /* The link's order is all that a sender's fence and flush rest on. Arm could show this
+     * thread's copies, and its answer to a flush, in another. */
+    sley_fence_release();
     int64_t traced_ns = sley_trace_start();
     switch (header->envelope.kind) {
     case SLEY_MESSAGE_PUT:

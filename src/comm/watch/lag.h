@@ -16,6 +16,7 @@ void sley_lag_charge(struct sley_lag *lag, int64_t lag_ns);
 static inline void sley_lag_arrive(const sley_comm *comm, uint64_t number, bool barrier)
 {
     struct sley_host_vigil *host = &comm->control->vigil;
+    /* Acquire, paired with the store in sley_lag_post(): the time is this operation's. */
     if (atomic_load_explicit(&host->waited_in, memory_order_acquire) == number)
         sley_lag_charge(sley_lag_of(comm, comm->rank, barrier),
                         sley_now_ns() - atomic_load(&host->waiting_since_ns));

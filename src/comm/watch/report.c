@@ -27,7 +27,7 @@ static void write_ranks(FILE *out, const struct sley_rankset *ranks)
 }
 
 /* The kernel marks the word of a robust mutex whose holder has ended, and glibc's begins with it.
- */
+ * Relaxed: the report is a snapshot, in which nothing depends on this word. */
 static bool has_died_unseen(const struct sley_member *member)
 {
 #ifdef __GLIBC__

@@ -29,7 +29,8 @@ static char *data_of(const struct onesided_trial *trial, int rank)
     return (char *)signal_of(trial, rank) + PAGE;
 }
 
-/* Which kind of store hands a line over sooner depends on the CPU, so both are timed. */
+/* Which kind of store hands a line over sooner depends on the CPU, so both are timed. Either
+ * pairs with the load in await_bare(). */
 #define FORM_LOCKED_CACHELINE ROUND_TRIP_FORMS
 #define BURST_FORMS (ROUND_TRIP_FORMS + 1)
 
