@@ -114,6 +114,26 @@ static bool may_have_finished(const sley_comm *comm, int peer)
            sley_now_ns() - atomic_load(&network->gone_ns) < BENEFIT_OF_DOUBT_NS;
 }
 
+static sley_status fail_gone(const struct sley_call *call, int peer)
+{
+    sley_comm *comm = call->comm;
+    struct sley_error *error = sley_error_last();
+    sley_fail_gone(comm->control, peer);
+    bool inside = atomic_load(&flight_of(comm, peer)->entered) >= call->number;
+    SAY(" %s operation %" PRIu64 ", ", inside ? "during" : "before", call->number);
+    say_call(error, comm, comm->rank, call->number);
+    return SLEY_EPEER;
+}
+
+sley_status sley_blame_death(const struct sley_call *call, const int *ranks, int count)
+{
+    for (int i = 0; i < count; i++) {
+        if (sley_member_probe(sley_comm_member(call->comm, ranks[i])) == SLEY_MEMBER_DEAD)
+            return fail_gone(call, ranks[i]);
+    }
+    return SLEY_OK;
+}
+
 sley_status sley_blame_peer(const struct sley_call *call, int peer)
 {
     sley_comm *comm = call->comm;
@@ -125,13 +145,7 @@ sley_status sley_blame_peer(const struct sley_call *call, int peer)
     if (!gone || atomic_load(&flight_of(comm, peer)->finished) >= call->number ||
         may_have_finished(comm, peer))
         return SLEY_OK;
-
-    struct sley_error *error = sley_error_last();
-    sley_fail_gone(comm->control, peer);
-    bool inside = atomic_load(&flight_of(comm, peer)->entered) >= call->number;
-    SAY(" %s operation %" PRIu64 ", ", inside ? "during" : "before", call->number);
-    say_call(error, comm, comm->rank, call->number);
-    return SLEY_EPEER;
+    return fail_gone(call, peer);
 }
 
 sley_status sley_blame_mismatch(const struct sley_call *call, int peer)
@@ -164,6 +178,22 @@ void sley_append_whereabouts(char *text, size_t size, const struct sley_control 
     }
 }
 
+static int awaited_by(const sley_comm *comm, int rank)
+{
+    return (int)atomic_load(&flight_of(comm, rank)->awaited);
+}
+
+/* A waiter that gets no CPU stops polling too. It is still not the cause while the rank that it
+ * waited for has yet to finish that operation, and has been silent for longer. */
+static bool waits_for_quieter(const sley_comm *comm, int rank)
+{
+    const struct sley_flight *flight = flight_of(comm, rank);
+    const struct sley_flight *awaited = flight_of(comm, awaited_by(comm, rank));
+    uint64_t number = atomic_load(&flight->entered);
+    return atomic_load(&flight->finished) < number && atomic_load(&awaited->finished) < number &&
+           atomic_load(&awaited->polled_ns) < atomic_load(&flight->polled_ns);
+}
+
 static bool is_waiting(const sley_comm *comm, int rank, int64_t now)
 {
     const struct sley_flight *flight = flight_of(comm, rank);
@@ -171,17 +201,13 @@ static bool is_waiting(const sley_comm *comm, int rank, int64_t now)
                 atomic_load(&flight->in_messages);
     /* Between hosts its record may be old, or it may be asking for news before it lays blame. */
     int64_t slack = comm->news ? sley_news_lag_ns(comm) + SLEY_ANSWER_US * INT64_C(1000) : 0;
-    return busy && now - atomic_load(&flight->polled_ns) < STILL_WAITING_NS + slack;
+    return (busy && now - atomic_load(&flight->polled_ns) < STILL_WAITING_NS + slack) ||
+           waits_for_quieter(comm, rank);
 }
 
 bool sley_rank_is_waiting(const sley_comm *comm, int rank)
 {
     return is_waiting(comm, rank, sley_now_ns());
-}
-
-static int awaited_by(const sley_comm *comm, int rank)
-{
-    return (int)atomic_load(&flight_of(comm, rank)->awaited);
 }
 
 /* Ranks whose calls agree never wait in a circle. One of them is waiting for a message instead; or
@@ -233,6 +259,8 @@ static sley_status blame_wait(const struct sley_call *call, int peer, sley_statu
     sley_comm *comm = call->comm;
     sley_news_exchange(comm, SLEY_ANSWER_US);
     int64_t now = sley_now_ns();
+    /* However long ago this rank last polled, it knows that it is waiting. */
+    atomic_store(&sley_comm_member(comm, comm->rank)->flight.polled_ns, now);
     struct sley_rankset late = {0};
     for (int r = 0; r < comm->size; r++) {
         sley_status st = sley_blame_peer(call, r);

@@ -8,6 +8,9 @@
 /* Fails if `peer` made another call than this rank, or has gone without doing its share. */
 sley_status sley_blame_peer(const struct sley_call *call, int peer);
 
+/* Fails if one of the `ranks` is dead, whether or not it had done its share. */
+sley_status sley_blame_death(const struct sley_call *call, const int *ranks, int count);
+
 /* A flag from `peer` carried the wrong hash. */
 sley_status sley_blame_mismatch(const struct sley_call *call, int peer);
 

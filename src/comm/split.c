@@ -78,14 +78,8 @@ static sley_status fail_parent(const struct split *split)
     sley_news_exchange(parent, SLEY_ANSWER_US);
     if (atomic_load(&parent->control->failed_by) != 0)
         return sley_control_status(parent->control);
-    for (int r = 0; parent->news && r < split->size; r++) {
-        if (sley_member_probe(sley_comm_member(parent, split->members[r])) == SLEY_MEMBER_DEAD) {
-            sley_fail_gone(parent->control, split->members[r]);
-            sley_append(sley_error_last()->message, sizeof sley_error_last()->message,
-                        " during operation %" PRIu64 ", split", split->call.number);
-            return sley_control_fail(parent->control, parent->rank);
-        }
-    }
+    if (parent->news && sley_blame_death(&split->call, split->members, split->size) != SLEY_OK)
+        return sley_control_fail(parent->control, parent->rank);
     struct sley_error theirs = *sley_error_last();
     struct sley_error ours = {.status = theirs.status};
     for (int r = 0; r < split->size; r++) {

@@ -222,6 +222,21 @@ static void look_at_links(sley_comm *comm, int64_t now)
     }
 }
 
+static void tell(sley_comm *comm, int peer)
+{
+    sley_mirror_send_failure(comm, peer);
+    sley_mirror_send_record(comm, peer, comm->rank, false);
+}
+
+static void tell_all_hosts(sley_comm *comm)
+{
+    for (int host = 0; host < comm->hosts->count; host++) {
+        int listener = host == own_host(comm) ? -1 : listener_of(comm, host, 0);
+        if (listener >= 0)
+            tell(comm, listener);
+    }
+}
+
 void sley_news_tick(sley_comm *comm)
 {
     struct sley_news *news = comm->news;
@@ -235,7 +250,7 @@ void sley_news_tick(sley_comm *comm)
     uint32_t failed_by = atomic_load(&comm->control->failed_by);
     if (failed_by != 0 && !news->told_failure && (speaks || (int)failed_by - 1 == comm->rank)) {
         news->told_failure = true;
-        sley_news_tell(comm);
+        tell_all_hosts(comm);
     }
     /* Time for which this process was suspended does not count against the others. */
     if (news->beat_ns == 0 || now - news->tick_ns > 10 * SLEY_TICK_NS)
@@ -245,21 +260,6 @@ void sley_news_tick(sley_comm *comm)
         news->beat_ns = 0;
     else if (now - news->beat_ns > beat_interval_ns(comm) - SLEY_TICK_NS / 2)
         speak(comm, now);
-}
-
-static void tell(sley_comm *comm, int peer)
-{
-    sley_mirror_send_failure(comm, peer);
-    sley_mirror_send_record(comm, peer, comm->rank, false);
-}
-
-void sley_news_tell(sley_comm *comm)
-{
-    for (int host = 0; comm->news && host < comm->hosts->count; host++) {
-        int listener = host == own_host(comm) ? -1 : listener_of(comm, host, 0);
-        if (listener >= 0)
-            tell(comm, listener);
-    }
 }
 
 struct inquiry {

@@ -21,11 +21,9 @@ sley_notice_fn sley_news_hear_beat;
 
 /* The rest do nothing for a communicator within one host. */
 
-/* Send every host this rank's record, and the failure if there is one, now. */
-void sley_news_tell(sley_comm *comm);
-
-/* The same, and wait until each host has answered with all its records. One that has already been
- * silent for the timeout is not waited for. */
+/* Send every host this rank's record, and the failure if there is one, and wait until each has
+ * answered with all its records. One that has already been silent for the timeout is not waited
+ * for. */
 void sley_news_exchange(sley_comm *comm, int64_t timeout_us);
 
 /* Whether the host of a remote rank has been silent for as long as a rank's leaving may take. */
