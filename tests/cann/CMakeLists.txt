@@ -8,6 +8,7 @@ sley_test_again(cann_gmm_no_limits cann_gmm ENV SLEY_CANN_LIMITS=off)
 sley_test_again(cann_gmm_rules_no_limits cann_gmm_rules ENV SLEY_CANN_LIMITS=off)
 sley_test(cann_processes processes.c LIBS test_cann_support)
 sley_test(cann_scale scale.c LIBS test_cann_support LABELS plain ENV SLEY_CANN_DEVICES=1024)
+set_tests_properties(cann_scale PROPERTIES RUN_SERIAL TRUE) # its ranks starve any other test
 
 # Each header stands alone, as strict C and as strict C++.
 enable_language(CXX)

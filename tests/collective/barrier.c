@@ -1,7 +1,8 @@
 /* Both barriers on thread ranks: rounds, deadlines and member lists. */
 #include "rounds.h"
+#include "support/peers.h"
 
-#define SHORT_US 300000
+#define SHORT_US 100000
 #define LONG_US 60000000
 
 static void nobody_leaves_early(void **state)
@@ -17,29 +18,22 @@ static void nobody_leaves_early(void **state)
 static const int everyone[] = {0,  1,  2,  3,  4,  5,  6,  7,  8,  9,
                                10, 11, 12, 13, 14, 15, 16, 17, 18, 19};
 
-static void await_count(atomic_int *counter, int count)
-{
-    while (atomic_load(counter) < count)
-        sleep_seconds(0.001);
-}
-
 /* Ranks 0 and 2 stay away until the others have given up. Only rank 1 has a short deadline. */
 static void stay_away(sley_comm *comm, void *arg)
 {
     struct rounds *rounds = arg;
     int rank = sley_comm_rank(comm);
     int size = sley_comm_size(comm);
-    atomic_int *entering = &rounds->reached[0];
-    atomic_int *failed = &rounds->reached[1];
+    atomic_int *failed = &rounds->reached[0];
     if (rank == 0 || rank == 2) {
-        await_count(failed, size - 2);
+        AWAIT(atomic_load(failed) == size - 2);
     } else {
-        atomic_fetch_add(entering, 1);
-        await_count(entering, rank == 1 ? size - 2 : 0);
+        for (int peer = 3; rank == 1 && peer < size; peer++)
+            await_record(comm, peer, rounds->among ? WAITS_IN("barrier") : WAITS_IN("collective"));
         int64_t timeout_us = rank == 1 ? SHORT_US : SLEY_TIMEOUT_NEVER;
         sley_status st = rounds->among ? sley_barrier_among(comm, everyone, size, timeout_us, NULL)
                                        : sley_barrier(comm, timeout_us, NULL);
-        CHECK_FAILS(st, SLEY_ETIMEDOUT, "after 0.3 s: ranks 0, 2 did not arrive");
+        CHECK_FAILS(st, SLEY_ETIMEDOUT, "after 0.1 s: ranks 0, 2 did not arrive");
         CHECK(error_blames(2, 0, 2));
         atomic_fetch_add(failed, 1);
     }

@@ -1,6 +1,5 @@
 /* A collective that cannot end names the rank at fault. Ranks are real processes. */
-#include "support/hosts.h"
-#include "support/ranks.h"
+#include "support/peers.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -24,9 +23,11 @@ static void stop_before_the_seventh(sley_comm *comm, void *arg)
         *pid = getpid();
     for (int i = 0; i < 6; i++)
         CHECK_OK(sum_floats(comm, 1024));
-    let_news_travel();
+    await_record(comm, 2, "\"finished\":6,");
+    line_up();
     if (sley_comm_rank(comm) == 2)
         raise(SIGSTOP);
+    CHECK_OK(sley_comm_set_timeout(comm, timeout_without(comm, 2, 200000)));
     char host[65] = "";
     char expected[200];
     gethostname(host, sizeof host - 1);
@@ -42,19 +43,16 @@ static void stop_before_the_seventh(sley_comm *comm, void *arg)
 static void a_stopped_rank_is_named_with_what_it_did_last(void **state)
 {
     (void)state;
-    sley_comm_options options = {.size = sizeof options, .timeout_us = 2000000};
-    run_processes(4, &options, stop_before_the_seventh, shared_zeroes(sizeof(pid_t)));
+    run_processes(4, NULL, stop_before_the_seventh, shared_zeroes(sizeof(pid_t)));
 }
 
 static void lose_rank_zero(sley_comm *comm, void *arg)
 {
     bool dies = *(bool *)arg;
-    /* The failure to come would also end this operation on a rank that is slow to leave it. */
-    sley_status first = sum_floats(comm, 1);
-    CHECK(first == SLEY_OK || (first == SLEY_EPEER && sley_comm_rank(comm) != 0));
+    CHECK_OK(sum_floats(comm, 1));
+    line_up();
     if (sley_comm_rank(comm) == 0) {
         sleep_seconds(0.1); /* the others are asleep by then */
-        let_news_travel();
         if (dies)
             raise(SIGKILL);
         return;
@@ -156,7 +154,8 @@ static void suspend_the_waiter(sley_comm *comm, void *arg)
         *waiter = getpid();
     CHECK_OK(sley_barrier(comm, 0, NULL));
     if (sley_comm_rank(comm) == 1) {
-        sleep_seconds(0.1);
+        await_entry(comm, 0);
+        await_record(comm, 0, WAITS_IN("collective"));
         kill(*waiter, SIGSTOP);
         sleep_seconds(1.5);
         kill(*waiter, SIGCONT);
@@ -188,38 +187,6 @@ static void shared_memory_never_becomes_a_standard_stream(void **state)
     sley_unique_id id;
     CHECK_OK(sley_unique_id_create(&id));
     fork_ranks(2, print_to_closed_streams, &id);
-}
-
-struct meeting_place {
-    sley_unique_id id;
-    _Atomic pid_t first;
-};
-
-/* Rank 0 comes first and lets rank 1 in, but is stopped before rank 2 comes. */
-static void stop_the_first(int rank, void *arg)
-{
-    struct meeting_place *place = arg;
-    if (rank == 0)
-        place->first = getpid();
-    while (!place->first)
-        sleep_seconds(0.001);
-    sleep_seconds(0.4 * rank);
-    if (rank == 2)
-        kill(place->first, SIGSTOP);
-    sley_comm *comm = NULL;
-    sley_comm_options options = {.size = sizeof options, .timeout_us = 2000000};
-    CHECK(sley_comm_init(&comm, &place->id, rank, 3, &options) == SLEY_ETIMEDOUT);
-    CHECK(rank == 2 || (error_has("rank 0 stalled") && error_blames(1, 0)));
-}
-
-static void start_up_does_not_blame_a_rank_that_was_never_let_in(void **state)
-{
-    (void)state;
-    if (host_of(0) != host_of(1))
-        skip();
-    struct meeting_place *place = shared_zeroes(sizeof *place);
-    CHECK_OK(sley_unique_id_create(&place->id));
-    fork_ranks(3, stop_the_first, place);
 }
 
 static double cpu_seconds(void)
@@ -256,7 +223,6 @@ int main(void)
         cmocka_unit_test(a_refusal_reaches_the_peers),
         cmocka_unit_test(time_spent_suspended_is_not_held_against_a_peer),
         cmocka_unit_test(shared_memory_never_becomes_a_standard_stream),
-        cmocka_unit_test(start_up_does_not_blame_a_rank_that_was_never_let_in),
         cmocka_unit_test(a_long_wait_sleeps),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -111,7 +111,9 @@ static void lose_peer(sley_comm *comm, void *arg)
 {
     static char large[1 << 20];
     int which = *(int *)arg;
-    CHECK_OK(sley_barrier(comm, 60000000, NULL));
+    CHECK_OK(sley_barrier(comm, SLEY_TIMEOUT_DEFAULT, NULL));
+    CHECK_OK(sley_comm_set_timeout(comm, which == 3 ? 200000 : SLEY_TIMEOUT_NEVER));
+    line_up();
     if (sley_comm_rank(comm) == 1)
         raise(which == 3 ? SIGSTOP : SIGKILL);
     else if (which == 0)
@@ -130,10 +132,8 @@ static void lose_peer(sley_comm *comm, void *arg)
 static void test_lost_peers_are_named(void **state)
 {
     (void)state;
-    for (int which = 0; which < 4; which++) {
-        sley_comm_options options = {sizeof options, .timeout_us = which == 3 ? 2000000 : 0};
-        run_processes(2, &options, lose_peer, &which);
-    }
+    for (int which = 0; which < 4; which++)
+        run_processes(2, NULL, lose_peer, &which);
 }
 
 int main(void)

@@ -114,7 +114,6 @@ static void a_receive_may_stay_unanswered(void **state)
 static void stalled(sley_comm *comm, void *arg)
 {
     (void)arg;
-    CHECK_OK(sley_barrier(comm, SLEY_TIMEOUT_DEFAULT, NULL));
     while (sley_comm_rank(comm) != 0 && sley_comm_status(comm) == SLEY_OK)
         sleep_seconds(0.01);
     if (sley_comm_rank(comm) != 0)

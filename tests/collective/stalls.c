@@ -1,5 +1,5 @@
 /* A rank that is held up, where several kinds of operation meet. Ranks are real processes. */
-#include "support/ranks.h"
+#include "support/peers.h"
 
 #include <signal.h>
 #include <stdatomic.h>
@@ -34,6 +34,11 @@ static void wake_late(sley_comm *comm, void *arg)
                                                   .algorithm = SLEY_ALGORITHM_TWO_SHOT_PUT,
                                                   .windows = SLEY_WINDOWS_DIRECT}));
     int *data = sley_window_data(window, rank);
+    line_up();
+    if (rank == 0) {
+        await_entry(comm, 1);
+        CHECK_OK(sley_comm_set_timeout(comm, 500000));
+    }
     sley_status st = sley_allreduce(comm, data, data, WINDOW_INTS, SLEY_I32, op, NULL);
     if (rank == 0) {
         memset(data, 1, WINDOW_INTS * sizeof(int));
@@ -46,8 +51,7 @@ static void wake_late(sley_comm *comm, void *arg)
 static void a_rank_that_wakes_late_in_a_window_fails_too(void **state)
 {
     (void)state;
-    sley_comm_options options = {.size = sizeof options, .timeout_us = 1500000};
-    run_processes(2, &options, wake_late, shared_zeroes(sizeof(struct scene)));
+    run_processes(2, NULL, wake_late, shared_zeroes(sizeof(struct scene)));
 }
 
 enum wait {
@@ -60,10 +64,13 @@ static void stop_at_the_end_of_a_chain(sley_comm *comm, void *arg)
 {
     const enum wait *waits = arg;
     int rank = sley_comm_rank(comm);
-    CHECK_OK(sley_barrier(comm, 20000000, NULL));
+    line_up();
     if (rank == 2)
         raise(SIGSTOP);
-    sleep_seconds(0.3 * rank);
+    if (rank == 0) {
+        await_record(comm, 1, WAITS_IN("message"));
+        CHECK_OK(sley_comm_set_timeout(comm, 50000));
+    }
     sley_status st = waits[rank] == BARRIER
                          ? sley_barrier(comm, 0, NULL)
                          : sley_recv(comm, &(int){0}, 1, SLEY_I32, rank + 1, 0, NULL);
@@ -75,16 +82,17 @@ static void a_rank_that_waits_for_a_message_is_not_blamed(void **state)
 {
     (void)state;
     enum wait waits[][2] = {{RECEIVE, RECEIVE}, {BARRIER, RECEIVE}};
-    sley_comm_options options = {.size = sizeof options, .timeout_us = 1500000};
     for (size_t i = 0; i < sizeof waits / sizeof *waits; i++)
-        run_processes(3, &options, stop_at_the_end_of_a_chain, waits[i]);
+        run_processes(3, NULL, stop_at_the_end_of_a_chain, waits[i]);
 }
 
 static void receive_instead(sley_comm *comm, void *arg)
 {
     (void)arg;
+    if (sley_comm_rank(comm) == 0)
+        await_record(comm, 1, WAITS_IN("message"));
     sley_status st = sley_comm_rank(comm) == 1 ? sley_recv(comm, &(int){0}, 1, SLEY_I32, 0, 0, NULL)
-                                               : sley_barrier(comm, 500000, NULL);
+                                               : sley_barrier(comm, 50000, NULL);
     CHECK_FAILS(st, SLEY_ETIMEDOUT, "did not arrive");
     CHECK(error_blames(1, 1));
 }

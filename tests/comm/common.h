@@ -9,11 +9,6 @@
 #define OPTIONS(...) (&(sley_comm_options){.size = sizeof(sley_comm_options), __VA_ARGS__})
 #define SECONDS(count) ((int64_t)((count)*1e6))
 
-/* Poll for `condition`, for up to a minute. */
-#define AWAIT(condition)                                                                           \
-    for (double limit_ = now_seconds() + 60; !(condition); sleep_seconds(0.001))                   \
-    CHECK(now_seconds() < limit_)
-
 /* What a test shares with its rank processes. */
 struct scene {
     sley_unique_id ids[2];

@@ -208,6 +208,7 @@ static void end_while_idle(sley_comm *comm, void *arg)
 {
     enum ending ending = *(enum ending *)arg;
     CHECK_OK(ending == KILLED_AFTER_FINALIZE ? sley_comm_finalize(comm) : SLEY_OK);
+    line_up();
     if (sley_comm_rank(comm) == 1) {
         if (ending == EXITED)
             exit(0);
@@ -258,7 +259,7 @@ static void fork_during_traffic(sley_comm *comm, void *arg)
         int status = -1;
         CHECK(waitpid(child, &status, 0) == child && status == 0);
     }
-    CHECK_OK(sley_barrier(comm, 0, NULL));
+    line_up();
     if (rank == 1 && fork() == 0) {
         AWAIT(*done);
         _exit(0);

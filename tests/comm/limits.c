@@ -80,6 +80,7 @@ static void run_confined(int rank, void *arg)
     sley_comm *comm = join(scene, rank, 4);
     check_large_sum(comm, 2 * MIB);
     CHECK_OK(sley_barrier(comm, 0, NULL));
+    line_up();
     if (rank == 2)
         raise(SIGKILL);
     CHECK_FAILS(sley_barrier(comm, 0, NULL), SLEY_EPEER, "died");

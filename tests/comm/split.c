@@ -114,8 +114,9 @@ static void split_until_a_mishap(int rank, void *arg)
     struct scene *scene = arg;
     bool dies = scene->variant >= STOPS;
     sley_comm *comm = NULL;
-    CHECK_OK(
-        sley_comm_init(&comm, scene->ids, rank, 4, OPTIONS(.timeout_us = SECONDS(dies ? 60 : 1))));
+    CHECK_OK(sley_comm_init(&comm, scene->ids, rank, 4, NULL));
+    CHECK_OK(sley_comm_set_timeout(comm, SECONDS(dies ? 60 : 2)));
+    line_up();
     if (rank == 3) {
         timer_t timer;
         struct sigevent event = {.sigev_notify = SIGEV_SIGNAL,
@@ -193,7 +194,7 @@ static void outlive_the_parent(int rank, void *arg)
     sley_comm_destroy(parent);
     check_matmul(child);
     CHECK_OK(sley_barrier(apart, 0, NULL));
-    let_news_travel();
+    line_up();
     if (rank == 1)
         raise(SIGKILL);
     CHECK_FAILS(sley_barrier(child, 0, NULL), SLEY_EPEER, "died");

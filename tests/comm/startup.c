@@ -98,7 +98,7 @@ static void wait_for_absentees(int process, void *arg)
         sley_comm_destroy(comm);
     } else {
         AWAIT(scene->stage == 1);
-        CHECK_FAILS(fail_to_join(scene, 1, 5, 1), SLEY_ETIMEDOUT, "ranks 0, 2, 4 did not join");
+        CHECK_FAILS(fail_to_join(scene, 1, 5, 2), SLEY_ETIMEDOUT, "ranks 0, 2, 4 did not join");
         CHECK(error_blames(3, 0, 2, 4));
     }
 }
@@ -181,6 +181,13 @@ static void a_killed_rank_is_named(void **state)
     play(2, be_killed_in_the_lobby, 1);
 }
 
+static void await_stop(int pid)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/status", pid);
+    AWAIT(count_lines(path, "(stopped)") > 0);
+}
+
 static void come_to_a_stopped_rank(int rank, void *arg)
 {
     struct scene *scene = arg;
@@ -192,8 +199,7 @@ static void come_to_a_stopped_rank(int rank, void *arg)
     }
     char text[64];
     AWAIT(scene->stage == 1);
-    snprintf(text, sizeof text, "/proc/%d/status", scene->pids[0]);
-    AWAIT(count_lines(text, "(stopped)") > 0);
+    await_stop(scene->pids[0]);
     snprintf(text, sizeof text, "(pid %d) does not answer", scene->pids[0]);
     CHECK_FAILS(fail_to_join(scene, 1, 3, 0.1), SLEY_ETIMEDOUT, text);
 }
@@ -202,6 +208,38 @@ static void a_first_rank_that_has_stopped_is_named_by_pid(void **state)
 {
     (void)state;
     play(2, come_to_a_stopped_rank, 0);
+}
+
+/* Rank 0 comes first and lets rank 1 in, but is stopped before rank 2 comes. */
+static void stop_the_first(int rank, void *arg)
+{
+    struct scene *scene = arg;
+    if (rank == 0) {
+        scene->pids[0] = getpid();
+        sley_comm_wait(be_first(scene, 0, 3), 0);
+        return;
+    }
+    AWAIT(scene->stage >= rank);
+    if (rank == 2) {
+        CHECK(fail_to_join(scene, 2, 3, 0.1) == SLEY_ETIMEDOUT);
+        return;
+    }
+    sley_comm *comm = NULL;
+    CHECK_OK(sley_comm_init(&comm, &scene->ids[0], 1, 3,
+                            OPTIONS(.nonblocking = SLEY_ON, .timeout_us = SECONDS(3))));
+    AWAIT(count_lines("/proc/self/maps", "memfd:sley") > 0);
+    kill(scene->pids[0], SIGSTOP);
+    await_stop(scene->pids[0]);
+    scene->stage = 2;
+    CHECK_FAILS(sley_comm_wait(comm, 0), SLEY_ETIMEDOUT, "rank 0 stalled");
+    CHECK(error_blames(1, 0));
+    sley_comm_destroy(comm);
+}
+
+static void a_rank_that_was_never_let_in_is_not_blamed(void **state)
+{
+    (void)state;
+    play(3, stop_the_first, 0);
 }
 
 static int connect_to_own_job(const sley_unique_id *id)
@@ -336,6 +374,7 @@ int main(void)
         cmocka_unit_test(ranks_that_disagree_are_all_told),
         cmocka_unit_test(a_killed_rank_is_named),
         cmocka_unit_test(a_first_rank_that_has_stopped_is_named_by_pid),
+        cmocka_unit_test(a_rank_that_was_never_let_in_is_not_blamed),
         cmocka_unit_test(strays_neither_stall_nor_join),
         cmocka_unit_test(bad_input_is_refused_by_name),
         cmocka_unit_test(nothing_is_left_after_kill),

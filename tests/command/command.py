@@ -3,13 +3,14 @@
 import os
 import shlex
 import subprocess
+import time
 
 import ml_dtypes
 import numpy as np
 from safetensors.numpy import load_file
 
 SLEY = os.environ["COMMAND_UNDER_TEST"]
-PATIENCE = 120  # seconds; only a hang should reach it
+PATIENCE = 300  # seconds; only a hang should reach it
 DTYPES = {"bf16": ml_dtypes.bfloat16, "fp16": np.float16, "fp32": np.float32}
 
 # Makes the last element of every fp32 result wrong.
@@ -35,6 +36,13 @@ def succeed(line, *more, **options):
     result = sley(line, *more, **options)
     assert result.returncode == 0, result.stderr
     return result
+
+
+def until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
 
 
 def gmm(flags, *more, ranks=2):

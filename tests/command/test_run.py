@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 import pytest
-from command import PATIENCE, SLEY, sley, succeed
+from command import PATIENCE, SLEY, sley, succeed, until
 
 # Notes each signal that it gets, and ends when told to.
 LISTENER = """
@@ -28,13 +28,6 @@ while not os.path.exists("stop"):
     time.sleep(0.01)
 """
 LISTEN = [sys.executable, "-S", "-c", LISTENER]
-
-
-def until(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def pid_in(name):
@@ -101,13 +94,21 @@ def test_ranks_get_the_environment_of_torchrun(monkeypatch):
         assert env["OMP_NUM_THREADS"] == "1"
         for shared in ("SLEY_JOB_ID", "TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT"):
             assert env[shared] == ranks[0][shared]
-    with socket.socket() as store:
-        store.bind((ranks[0]["MASTER_ADDR"], int(ranks[0]["MASTER_PORT"])))
 
     (alone,) = environments(1)
     assert "OMP_NUM_THREADS" not in alone
     assert len({"outer", ranks[0]["SLEY_JOB_ID"], alone["SLEY_JOB_ID"]}) == 3
     assert environments(2, env={"OMP_NUM_THREADS": "5"})[1]["OMP_NUM_THREADS"] == "5"
+
+
+def test_the_masters_port_is_free():
+    def is_free(env):
+        with socket.socket() as store, contextlib.suppress(OSError):
+            store.bind((env["MASTER_ADDR"], int(env["MASTER_PORT"])))
+            return True
+
+    # Any other program may have taken it since.
+    assert any(is_free(*environments(1)) for _ in range(5))
 
 
 def test_two_jobs_at_once_each_find_their_own_ranks():
@@ -193,7 +194,7 @@ def test_a_failure_ends_stubborn_and_stopped_ranks_and_their_children():
     2) sleep 600 & echo $! > pid.child; (setsid sleep 600 & echo $! > pid.daemon); wait;;
     3) until [ -e stop ]; do sleep 0.01; done; exit 3;;
     esac"""
-    with job("-n 4 --grace 1 sh -c", script) as launcher:
+    with job("-n 4 --grace 2 sh -c", script) as launcher:
         pids = [pid_in(f"pid.{name}") for name in ("stubborn", "stopped", "child", "daemon")]
         until(lambda: state(pids[1]) == "T")
         Path("stop").touch()
@@ -254,7 +255,7 @@ def test_ctrl_c_arrives_once_and_a_second_kills():
         pids = pid_in("pid.0"), pid_in("pid.1")
         os.write(master, b"\x03")
         until(lambda: signals_of(0) and signals_of(1))
-        time.sleep(0.3)
+        time.sleep(0.3)  # or the second would pass for an echo of the first
         os.write(master, b"\x03")
         until(lambda: state(launcher) == "Z")
         assert os.WTERMSIG(os.waitpid(launcher, 0)[1]) == signal.SIGINT

@@ -13,12 +13,14 @@ import uuid
 from pathlib import Path
 
 import pytest
-from command import PATIENCE, sley, succeed
+from command import PATIENCE, sley, succeed, until
 
 LAYOUTS = pytest.mark.parametrize("hosts", ["", "0,0,1,1"], ids=["one host", "two hosts"])
 RECORDS = Path(__file__).parent / "records"
+ERRORS = Path("errors")
 RANK_2 = r"rank 2 \(pid \d+ on \S+\)"
 ALLREDUCE = r"operation 7, allreduce\(1024 x fp32, sum\)"
+STOPPED = f"{RANK_2} has not entered {ALLREDUCE}; its process is stopped"
 
 
 @functools.cache
@@ -41,35 +43,30 @@ def job(trouble, *more, hosts="", **settings):
         "SLEY_FLIGHT_DIR": "records",
         **{f"SLEY_{name.upper()}": str(value) for name, value in settings.items()},
     }
-    ranks = [
-        subprocess.Popen(
-            [
-                *(another_clock() if hosts and hosts.split(",")[rank] != "0" else []),
-                os.environ["TROUBLE"],
-                trouble,
-                *more,
-            ],
-            env={**env, "RANK": str(rank)},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-            errors="replace",
-        )
-        for rank in range(4)
-    ]
-    try:
-        assert [rank.stdout.readline() for rank in ranks] == ["ready\n"] * 4
-        yield ranks
-    finally:
+    with contextlib.ExitStack() as stack:
+        errors = stack.enter_context(ERRORS.open("a"))
+        ranks = []
+        for rank in range(4):
+            clock = another_clock() if hosts and hosts.split(",")[rank] != "0" else []
+            process = subprocess.Popen(
+                [*clock, os.environ["TROUBLE"], trouble, *more],
+                env={**env, "RANK": str(rank)},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+            )
+            ranks.append(stack.enter_context(process))
+            stack.callback(process.kill)
+        assert [rank.stdout.readline() for rank in ranks] == [b"ready\n"] * 4
         for rank in ranks:
-            rank.kill()
-            rank.communicate()
+            rank.stdin.close()
+        yield ranks
 
 
 def errors_of(ranks):
     for rank in ranks:
         rank.wait(PATIENCE)
-    return "".join(rank.stderr.read() for rank in ranks)
+    return ERRORS.read_text()
 
 
 def verdict(result):
@@ -78,46 +75,48 @@ def verdict(result):
 
 
 def await_verdict(pattern, ranks):
-    deadline = time.monotonic() + 30
+    deadline = time.monotonic() + PATIENCE
     while True:
         result = succeed("top", *(str(rank.pid) for rank in ranks))
         if re.fullmatch(pattern, verdict(result)) or time.monotonic() > deadline:
             assert re.fullmatch(pattern, verdict(result)), result.stdout
             return result
-        time.sleep(0.2)
+        time.sleep(0.1)
 
 
 @LAYOUTS
-def test_top_and_explain_agree_on_a_stopped_rank_and_a_warning_comes_first(hosts):
-    pattern = f"{RANK_2} has not entered {ALLREDUCE}; its process is stopped"
-    with job("stop", hosts=hosts, timeout=3) as ranks:
-        live = await_verdict(pattern, ranks)
-        errors = errors_of(ranks[:2] + ranks[3:])
+def test_top_sees_a_stopped_rank(hosts):
+    with job("stop", hosts=hosts) as ranks:
+        live = await_verdict(STOPPED, ranks)
     assert re.search(r"^\*   2 .* stopped +after 6, allreduce\(1 x fp32, sum\)$", live.stdout, re.M)
+
+
+@LAYOUTS
+def test_explain_agrees_after_the_timeout_and_a_warning_comes_first(hosts):
+    with job("timeout", hosts=hosts) as ranks:
+        errors = errors_of(ranks[:2] + ranks[3:])
     facts = f": rank 2 did not arrive; {RANK_2} last finished operation 6"
     assert re.search(f"warning: .*{ALLREDUCE}, is still waiting after [0-9.]+ s{facts}", errors)
     assert errors.count("warning") == (2 if hosts else 1)
     assert len(re.findall(f"error: {ALLREDUCE}, timed out after 3 s{facts}", errors)) == 3
     files = sorted(str(path) for path in Path("records").iterdir())
     assert len(files) == (2 if hosts else 1)
-    assert verdict(succeed("explain", *files)) == verdict(live)
-    assert verdict(succeed("explain", env={"SLEY_FLIGHT_DIR": "records"})) == verdict(live)
+    assert re.fullmatch(STOPPED, verdict(succeed("explain", *files)))
+    assert re.fullmatch(STOPPED, verdict(succeed("explain", env={"SLEY_FLIGHT_DIR": "records"})))
 
 
 @pytest.mark.parametrize(
     ("trouble", "pattern", "warning"),
     [
         ("signal", f"{RANK_2} keeps rank 1 waiting for a signal", "for a signal from rank"),
-        ("members", f"{RANK_2} has not come to the barrier that rank 1 is at", "with rank 2"),
+        ("members", f"{RANK_2} has not come to the barrier that rank 1 is at", "with ranks? (., )?2"),
         ("circle", "deadlock among ranks 0-3", "for a message"),
     ],
 )
 def test_top_sees_the_waits_that_are_not_collectives(trouble, pattern, warning):
     with job(trouble, hosts="0,1,0,1" * (trouble == "signal"), warn_after=0.3) as ranks:
         await_verdict(pattern, ranks)
-        for rank in ranks:
-            rank.kill()
-        assert warning in errors_of(ranks)
+        until(lambda: re.search(warning, ERRORS.read_text()))
 
 
 @LAYOUTS
@@ -159,9 +158,7 @@ def test_top_says_why_it_has_nothing_to_show():
 
 def test_format_1_keeps_opening():
     result = succeed("explain --history", str(RECORDS))
-    assert re.fullmatch(
-        f"{RANK_2} has not entered {ALLREDUCE}; its process is stopped", verdict(result)
-    )
+    assert re.fullmatch(STOPPED, verdict(result))
     assert result.stdout.count("s before  allreduce") == 4 * 7 - 1
 
 
@@ -222,11 +219,13 @@ def test_the_summary_and_the_trace_show_the_straggler(hosts):
     events = json.loads(Path("trace.json").read_text())["traceEvents"]
     names = {e["pid"]: e["args"]["name"] for e in events if e["name"] == "process_name"}
     assert sorted(names.values()) == [f"rank {rank}" for rank in range(4)]
+    # Two hosts' clocks, here an hour apart, are matched only as well as their messages are prompt.
+    slack_us = 5_000_000 if hosts else 1
     for number in range(1, 10):
         calls = [e for e in events if e["name"] == "allreduce" and e["args"]["number"] == number]
         # On one clock, no rank leaves an allreduce before the last has entered it.
         assert len(calls) == 4
-        assert max(e["ts"] for e in calls) <= min(e["ts"] + e["dur"] for e in calls) + 50_000
+        assert max(e["ts"] for e in calls) <= min(e["ts"] + e["dur"] for e in calls) + slack_us
     assert any(e["name"] == "receive" for e in events) == bool(hosts)
 
 
@@ -244,8 +243,8 @@ def test_a_trace_stops_short_of_the_limit_on_file_size():
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (4 << 20, 4 << 20))
 
-    result = succeed(
-        "bench allreduce -e 1K --time 300", env={"SLEY_TRACE": "trace.json"}, preexec_fn=limit
-    )
+    busy = os.environ["TROUBLE"], "busy"
+    env = {"SLEY_TRACE": "trace.json"}
+    result = succeed("run -n 1", *busy, env=env, input="", preexec_fn=limit)
     assert "cannot add to the trace" in result.stderr
     assert json.loads(Path("trace.json").read_text())["traceEvents"]

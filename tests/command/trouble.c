@@ -1,13 +1,23 @@
 /* A job that gets into the trouble that its argument names, for `sley top`, `sley explain` and
- * traces. Each rank prints "ready" when it is about to. Rank 2 is the one at fault. */
+ * traces. Each rank prints "ready", and goes on at the end of its input. Rank 2 is at fault. */
 #include <sley/sley.h>
 
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #define ROUNDS 6
+
+static int64_t started_us;
+
+static int64_t now_us(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * INT64_C(1000000) + now.tv_nsec / 1000;
+}
 
 static sley_status sum(sley_comm *comm, size_t count)
 {
@@ -27,13 +37,35 @@ static sley_status await_signal(sley_comm *comm, int rank)
                          : st;
 }
 
-static sley_status dawdle(sley_comm *comm, int rank)
+static int64_t operations_of(const sley_comm *comm, int rank)
+{
+    sley_peer_info info = {.size = sizeof info};
+    sley_comm_get_peer(comm, &info, rank);
+    return info.operations;
+}
+
+/* Rank 2 comes last, and in all by more than the whole job had taken until then. So no delay in
+ * another rank can have made that the straggler. */
+static sley_status dawdle(sley_comm *comm, int rank, int size)
 {
     sley_status st = SLEY_OK;
     for (int round = 0; st == SLEY_OK && round < 3; round++) {
-        usleep(rank == 2 ? 200000 : 0);
+        for (int peer = 0; rank == 2 && peer < size; peer++) {
+            while (peer != rank && operations_of(comm, peer) <= ROUNDS + round)
+                usleep(1000);
+        }
+        if (rank == 2)
+            usleep(200000 + (round == 0 ? now_us() - started_us : 0));
         st = sum(comm, 8);
     }
+    return st;
+}
+
+static sley_status keep_busy(sley_comm *comm)
+{
+    sley_status st = SLEY_OK;
+    for (int round = 0; st == SLEY_OK && round < 100000; round++)
+        st = sum(comm, 1);
     return st;
 }
 
@@ -47,7 +79,13 @@ static sley_status get_into(const char *trouble, sley_comm *comm, int rank, int 
     if (strcmp(trouble, "signal") == 0)
         return await_signal(comm, rank);
     if (strcmp(trouble, "late") == 0)
-        return dawdle(comm, rank);
+        return dawdle(comm, rank, size);
+    if (strcmp(trouble, "busy") == 0)
+        return keep_busy(comm);
+    if (strcmp(trouble, "timeout") == 0) {
+        sley_comm_set_timeout(comm, 3000000);
+        trouble = "stop";
+    }
     if (strcmp(trouble, "idle") == 0 ||
         (rank == 2 && strcmp(trouble, "stop") != 0 && strcmp(trouble, "die") != 0))
         pause();
@@ -62,15 +100,15 @@ static sley_status get_into(const char *trouble, sley_comm *comm, int rank, int 
 
 int main(int argc, char **argv)
 {
+    started_us = now_us();
     sley_comm *comm = NULL;
     sley_status st = sley_comm_init_env(
         &comm, &(sley_comm_options){sizeof(sley_comm_options), .name = argc > 2 ? argv[2] : NULL});
     for (int round = 0; st == SLEY_OK && round < ROUNDS; round++)
         st = sum(comm, 1);
-    /* So that other hosts hear of those. */
-    usleep(300000);
     puts("ready");
     fflush(stdout);
+    getchar();
     if (st == SLEY_OK)
         st = get_into(argv[1], comm, sley_comm_rank(comm), sley_comm_size(comm));
     if (st != SLEY_OK)

@@ -83,7 +83,7 @@ static void one_rank_stalls(struct rank *self)
 static void one_rank_dies(struct rank *self)
 {
     CHECK_OK(outcome(self, sum(self, LENGTH)));
-    CHECK_OK(sley_barrier(self->comm, SLEY_TIMEOUT_DEFAULT, NULL));
+    line_up();
     if (self->rank == 1)
         raise(SIGKILL);
     CHECK_FAILS(outcome(self, sum(self, LENGTH)), SLEY_EPEER, "died");

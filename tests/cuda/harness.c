@@ -60,6 +60,7 @@ static void run_rank(sley_comm *comm, void *arg)
     CHECK_OK(rank_attach(&self));
     if (work->job.timeout_us)
         CHECK_OK(sley_comm_set_timeout(comm, work->job.timeout_us));
+    line_up();
     work->fn(&self);
     sley_stream_destroy(self.stream);
 }

@@ -49,7 +49,8 @@ static void lose_a_rank(sley_comm *comm, void *arg)
     struct shape shape;
     shape_uniform(&shape, 2, 400, 16, 1024);
     struct layer *layer = layer_create(comm, &shape);
-    CHECK_OK(sley_barrier(comm, 60000000, NULL));
+    CHECK_OK(sley_comm_set_timeout(comm, fate == SIGSTOP ? 2000000 : SLEY_TIMEOUT_NEVER));
+    line_up();
     if (sley_comm_rank(comm) == 1) {
         signal(SIGALRM, meet_fate);
         setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 30000}, NULL);
@@ -76,8 +77,7 @@ static void a_stopped_rank_is_named(void **state)
 {
     (void)state;
     fate = SIGSTOP;
-    run_processes(3, &(sley_comm_options){.size = sizeof(sley_comm_options), .timeout_us = 2000000},
-                  lose_a_rank, NULL);
+    run_processes(3, NULL, lose_a_rank, NULL);
 }
 
 int main(void)

@@ -122,7 +122,8 @@ static void lose_a_rank(sley_comm *comm, void *arg)
     struct batch batch = batch_plain(comm, 100, 2, 1500);
     batch.dtype = SLEY_F32;
     struct trip *trip = trip_create(comm, &batch);
-    CHECK_OK(sley_barrier(comm, 60000000, NULL));
+    CHECK_OK(sley_comm_set_timeout(comm, fate == SIGSTOP ? 2000000 : SLEY_TIMEOUT_NEVER));
+    line_up();
     if (trip->rank == 1) {
         signal(SIGALRM, meet_fate);
         setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 30000}, NULL);
@@ -148,8 +149,7 @@ static void a_stopped_rank_is_named(void **state)
 {
     (void)state;
     fate = SIGSTOP;
-    run_processes(4, &(sley_comm_options){.size = sizeof(sley_comm_options), .timeout_us = 2000000},
-                  lose_a_rank, NULL);
+    run_processes(4, NULL, lose_a_rank, NULL);
 }
 
 /* The trip's own description has the counts; this one has only the table to go by. */
@@ -170,6 +170,7 @@ static void lose_half(sley_comm *comm, void *arg)
 {
     (void)arg;
     int32_t table[20] = {1, 4, 1, 9, 0, 1, -1, -1, -1, -1, 2, 3, 0, 1, 6, 7, -1, -1, -1, -1};
+    line_up();
     if (table[4 + sley_comm_rank(comm)] < 0)
         raise(SIGKILL);
     sley_comm *survivors = NULL;

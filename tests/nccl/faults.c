@@ -2,21 +2,6 @@
 #include "harness.h"
 
 #include <signal.h>
-#include <stdatomic.h>
-
-/* Each rank is out of start-up before any goes on to fail. */
-static void meet(struct place *place)
-{
-    atomic_int *arrived = place->arg;
-    atomic_fetch_add(arrived, 1);
-    while (atomic_load(arrived) < place->size)
-        sleep_seconds(0.001);
-}
-
-static void run(int size, place_fn *fn)
-{
-    on_processes(size, fn, shared_zeroes(sizeof(atomic_int)));
-}
 
 static void lose_rank_one(struct place *place)
 {
@@ -26,7 +11,7 @@ static void lose_rank_one(struct place *place)
     int x = 1;
     config.blocking = 0;
     NCCL_OK(ncclCommSplit(place->comm, 0, 0, &comm, &config));
-    meet(place);
+    line_up();
     if (place->rank == 1)
         raise(SIGKILL);
     while (settle(place->comm) == ncclSuccess)
@@ -47,13 +32,13 @@ static void lose_rank_one(struct place *place)
 static void survivors_name_a_killed_rank_and_go_on(void **state)
 {
     (void)state;
-    run(4, lose_rank_one);
+    on_processes(4, lose_rank_one, NULL);
 }
 
 static void differ_in_count(struct place *place)
 {
     int x[2] = {0};
-    meet(place);
+    line_up();
     NCCL_FAILS(ncclAllReduce(x, x, 1 + place->rank, ncclInt, ncclSum, place->comm, NULL),
                ncclInvalidUsage, "allreduce");
 }
@@ -61,13 +46,13 @@ static void differ_in_count(struct place *place)
 static void calls_that_differ_are_an_error(void **state)
 {
     (void)state;
-    run(2, differ_in_count);
+    on_processes(2, differ_in_count, NULL);
 }
 
 static void refuse_on_rank_one(struct place *place)
 {
     int x = 0;
-    meet(place);
+    line_up();
     NCCL_FAILS(ncclAllReduce(&x, &x, 1, place->rank ? 99 : ncclInt, ncclSum, place->comm, NULL),
                place->rank ? ncclInvalidArgument : ncclRemoteError, "datatype is 99");
 }
@@ -75,7 +60,7 @@ static void refuse_on_rank_one(struct place *place)
 static void a_bad_argument_reaches_the_peers(void **state)
 {
     (void)state;
-    run(2, refuse_on_rank_one);
+    on_processes(2, refuse_on_rank_one, NULL);
 }
 
 static void end_by_aborting(struct place *place)
@@ -87,7 +72,7 @@ static void end_by_aborting(struct place *place)
         NCCL_OK(ncclCommAbort(place->comm));
         place->comm = NULL;
     }
-    meet(place);
+    line_up();
     if (place->rank == 1)
         CHECK(ncclRecv(&x, 1, ncclInt, 0, place->comm, NULL) == ncclSuccess && x == 7);
 }
@@ -95,13 +80,13 @@ static void end_by_aborting(struct place *place)
 static void an_idle_abort_spares_a_slower_peer(void **state)
 {
     (void)state;
-    run(2, end_by_aborting);
+    on_processes(2, end_by_aborting, NULL);
 }
 
 static void stop_rank_one(struct place *place)
 {
     int x = 0;
-    meet(place);
+    line_up();
     if (place->rank == 1)
         raise(SIGSTOP);
     NCCL_FAILS(ncclAllReduce(&x, &x, 1, ncclInt, ncclSum, place->comm, NULL), ncclRemoteError,
@@ -111,7 +96,7 @@ static void stop_rank_one(struct place *place)
 static void a_stopped_rank_is_named_at_the_deadline(void **state)
 {
     (void)state;
-    run(2, stop_rank_one);
+    on_processes(2, stop_rank_one, NULL);
 }
 
 /* With an argument, it runs only the test that needs a short SLEY_TIMEOUT. */

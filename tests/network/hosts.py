@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import random
 import shlex
 import socket
 import subprocess
@@ -24,8 +25,11 @@ needs_real_hosts = pytest.mark.skipif(not REAL, reason="there are no network nam
 
 
 def free_port():
-    with socket.create_server(("", 0)) as server:
-        return server.getsockname()[1]
+    """One below those that the kernel hands out, which any connection could take meanwhile."""
+    while True:
+        port = random.SystemRandom().randrange(15000, 29000)
+        with contextlib.suppress(OSError), socket.create_server(("", port)):
+            return port
 
 
 def until(condition):

@@ -39,7 +39,7 @@ def test_ranks_may_come_late_and_in_any_order(cluster, order):
 
 def test_a_rank_may_be_later_than_a_heartbeat_may(cluster):
     early = [cluster.rank(rank, 3, SLEY_HEARTBEAT_TIMEOUT=3) for rank in (0, 1)]
-    time.sleep(8)
+    time.sleep(5)
     assert output(*early, cluster.rank(2, 3)) == sums([0, 1, 2])
 
 
@@ -111,8 +111,9 @@ def test_the_interface_can_be_chosen(cluster):
 
 
 def test_missing_ranks_are_named_on_every_host(cluster):
-    root = cluster.rank(0, 4, SLEY_TIMEOUT=2)
     other = cluster.rank(2, 4)
+    until(lambda: "memfd:sley" in Path(f"/proc/{other.pid}/maps").read_text())
+    root = cluster.rank(0, 4, SLEY_TIMEOUT=3)
     for text in error(root), error(other):
         assert "ranks 1" in text and "3" in text
 
@@ -186,9 +187,9 @@ def test_a_job_on_one_host_opens_no_port_and_loads_no_ucx(cluster):
 
     until(lambda: any("sley" in line for line in sockets("unix")))
     time.sleep(1.5)
-    lingering = ("06", "05")  # an earlier test's, in TIME_WAIT or FIN_WAIT2
+    orphan = "0"  # the inode of an earlier test's connection that is still closing
     for kind in ("tcp", "tcp6", "udp", "udp6"):
-        assert [line for line in sockets(kind) if line.split()[3] not in lingering] == []
+        assert [line for line in sockets(kind) if line.split()[9] != orphan] == []
     Path("go").touch()
     assert output(launcher) == sums([0, 0])
     libraries = "".join(path.read_text() for path in Path().glob("loads.*"))

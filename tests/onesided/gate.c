@@ -1,6 +1,8 @@
 /* Gates, and the ready queue: the two ways in which a rank's threads work with one that signals. */
 #include "views.h"
 
+#include <stdatomic.h>
+
 #define RANKS 3
 #define ROUNDS 60
 #define BRIEF_US 30000
@@ -61,10 +63,13 @@ static void time_out(int thread, void *arg)
 {
     (void)thread;
     const struct meeting *m = arg;
-    /* Rank 0's threads must all have arrived before one of them gives up. */
+    /* Rank 0's threads must both have arrived before one of them gives up. */
+    static atomic_int started;
     bool whole = sley_comm_rank(m->comm) == 0;
+    atomic_fetch_add(&started, 1);
+    AWAIT(atomic_load(&started) == 4);
     for (int i = 0; i < 2; i++) {
-        CHECK_FAILS(sley_gate_pass(m->gate, whole ? 20 * BRIEF_US : BRIEF_US), SLEY_ETIMEDOUT,
+        CHECK_FAILS(sley_gate_pass(m->gate, whole ? 40 * BRIEF_US : BRIEF_US), SLEY_ETIMEDOUT,
                     whole ? "for a signal from rank 1" : "of the 3 threads of rank 1");
         CHECK(error_blames(1, 1));
     }

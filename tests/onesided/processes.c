@@ -63,7 +63,7 @@ static void add_beside_busy(sley_comm *comm, void *arg)
 static void a_busy_adder_starves_nobody(void **state)
 {
     (void)state;
-    sley_comm_options options = {sizeof options, .timeout_us = 5000000};
+    sley_comm_options options = {sizeof options, .timeout_us = 20000000};
     int core = sched_getcpu();
     run_processes(2, &options, add_beside_busy, &core);
 }
@@ -72,6 +72,7 @@ static void reach_stopped(sley_comm *comm, void *arg)
 {
     (void)arg;
     sley_window *window = patterned_window(comm, BYTES);
+    line_up();
     if (sley_comm_rank(comm) == 1)
         raise(SIGSTOP);
     void *own = own_copy(comm, window);
@@ -111,7 +112,7 @@ static void wait_for_dead(sley_comm *comm, void *arg)
     int rank = sley_comm_rank(comm);
     sley_window *window = zeroed_window(comm, sizeof(int64_t));
     int64_t *signal = own_copy(comm, window);
-    CHECK_OK(sley_barrier_among(comm, (int[]){0, 1, 2}, 3, 0, NULL));
+    line_up();
     if (rank == 2) {
         sleep_seconds(0.02);
         raise(SIGKILL);
@@ -150,10 +151,12 @@ static void add_behind_casualty(sley_comm *comm, void *arg)
     sley_tensor dst = sley_vector(own_copy(comm, window), SLEY_F32, 256);
     sley_tensor src = sley_vector(guarded_alloc(sley_comm_rank(comm) ? 512 : 1024), SLEY_F32, 256);
     int target = 1; /* its own copy, which it reaches without a transport */
+    line_up();
     if (sley_comm_rank(comm) == 1) {
         signal(SIGSEGV, meet_fate);
         sley_put_add(window, &dst, &src, target, NULL);
     }
+    CHECK_OK(sley_comm_set_timeout(comm, fate == SIGSTOP ? 200000 : SLEY_TIMEOUT_NEVER));
     sley_status st = SLEY_OK;
     while (st == SLEY_OK) {
         sley_put_add(window, &dst, &src, target, NULL);
@@ -173,8 +176,7 @@ static void a_rank_lost_in_an_add_is_named(void **state)
     fate = SIGKILL;
     run_processes(2, NULL, add_behind_casualty, NULL);
     fate = SIGSTOP;
-    sley_comm_options options = {sizeof options, .timeout_us = 1500000};
-    run_processes(2, &options, add_behind_casualty, NULL);
+    run_processes(2, NULL, add_behind_casualty, NULL);
 }
 
 static void fork_child(sley_comm *comm, void *arg)

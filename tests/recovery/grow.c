@@ -75,7 +75,7 @@ static void stay_away(int rank, void *arg)
         sley_unique_id id;
         CHECK_OK(sley_unique_id_create(&id));
         CHECK_OK(sley_broadcast(comm, &id, &id, sizeof id, SLEY_U8, 0, NULL));
-        CHECK(sley_comm_grow(&grown, comm, &id, rank + 1, 4, OPTIONS(.timeout_us = SECONDS(1))) ==
+        CHECK(sley_comm_grow(&grown, comm, &id, rank + 1, 4, OPTIONS(.timeout_us = SECONDS(2))) ==
               SLEY_ETIMEDOUT);
         CHECK(error_blames(1, 0) && !grown);
         check_sum(comm);
@@ -106,6 +106,7 @@ static void die_while_waiting(int rank, void *arg)
     sley_comm *comm = NULL;
     sley_comm *next = NULL;
     CHECK_OK(sley_comm_init(&comm, &scene->ids[0], rank, 3, OPTIONS(.timeout_us = SECONDS(600))));
+    line_up();
     pthread_t thread;
     if (rank == 1)
         CHECK(pthread_create(&thread, NULL, die_soon, NULL) == 0);

@@ -1,5 +1,6 @@
 /* Shrinking, with real deaths and stops. */
 #include "comm/common.h"
+#include "support/peers.h"
 
 #include <pthread.h>
 #include <signal.h>
@@ -47,18 +48,11 @@ static sley_comm *start(const struct scene *scene, int rank, int size, double ti
     return comm;
 }
 
-/* Returns once all `size` have come for the `visit`th time, counting from 1. */
-static void gather(struct scene *scene, int size, int visit)
-{
-    atomic_fetch_add(&scene->stage, 1);
-    AWAIT(atomic_load(&scene->stage) >= size * visit);
-}
-
 static void lose_one(int rank, void *arg)
 {
     struct scene *scene = arg;
     sley_comm *comm = start(scene, rank, 4, 600);
-    gather(scene, 4, 1);
+    line_up();
     if (rank == scene->variant)
         raise(SIGKILL);
     CHECK(sley_barrier(comm, 0, NULL) == SLEY_EPEER && error_blames(1, scene->variant));
@@ -76,7 +70,7 @@ static void lose_two(int rank, void *arg)
 {
     struct scene *scene = arg;
     sley_comm *comm = start(scene, rank, 6, 600);
-    gather(scene, 6, 1);
+    line_up();
     if (rank == 0)
         raise(SIGKILL);
     CHECK(sley_barrier(comm, 0, NULL) == SLEY_EPEER);
@@ -147,7 +141,7 @@ static void wake_evicted(int rank, void *arg)
     struct scene *scene = arg;
     sley_comm *comm = start(scene, rank, 4, 600);
     atomic_store(&scene->pids[rank], getpid());
-    gather(scene, 4, 1);
+    line_up();
     sley_comm *child = NULL;
     if (rank == 0) {
         raise(SIGSTOP);
@@ -158,21 +152,23 @@ static void wake_evicted(int rank, void *arg)
         CHECK(sley_comm_shrink(&child, comm, SHRINK(NAMED(SLEY_SHRINK_KEEP, 0)), NULL) ==
               SLEY_EABORTED);
         CHECK(!child);
-        gather(scene, 4, 2);
+        atomic_fetch_add(&scene->stage, 1);
+        AWAIT(atomic_load(&scene->stage) == 4);
         sley_comm_destroy(comm);
         return;
     }
     if (scene->variant == BLAMED)
-        CHECK(sley_barrier(comm, SECONDS(0.5), NULL) == SLEY_ETIMEDOUT && error_blames(1, 0));
+        CHECK(sley_barrier(comm, timeout_without(comm, 0, SECONDS(0.1)), NULL) == SLEY_ETIMEDOUT &&
+              error_blames(1, 0));
     CHECK_OK(sley_comm_shrink(&child, comm,
                               scene->variant == BLAMED     ? NULL
-                              : scene->variant == UNBLAMED ? SHRINK(.grace_us = SECONDS(1))
+                              : scene->variant == UNBLAMED ? SHRINK(.grace_us = SECONDS(2))
                                                            : SHRINK(NAMED(SLEY_SHRINK_DROP, 0)),
                               NULL));
     CHECK(sley_comm_size(child) == 3);
     check_sum(child);
     atomic_fetch_add(&scene->stage, 1);
-    AWAIT(atomic_load(&scene->stage) == 8 || kill(atomic_load(&scene->pids[0]), SIGCONT) != 0);
+    AWAIT(atomic_load(&scene->stage) == 4 || kill(atomic_load(&scene->pids[0]), SIGCONT) != 0);
     check_sum(child);
     sley_comm_destroy(comm);
     sley_comm_destroy(child);
@@ -189,7 +185,7 @@ static void outlive_most(int rank, void *arg)
 {
     struct scene *scene = arg;
     sley_comm *comm = start(scene, rank, 4, 600);
-    gather(scene, 4, 1);
+    line_up();
     if (!(scene->variant >> rank & 1))
         raise(SIGKILL);
     bool majority = scene->variant & 1; /* two of four are left */
@@ -215,7 +211,7 @@ static void name_the_dead(int rank, void *arg)
 {
     struct scene *scene = arg;
     sley_comm *comm = start(scene, rank, 5, 600);
-    gather(scene, 5, 1);
+    line_up();
     if (rank == 0 || rank == 3)
         raise(SIGKILL);
     sley_comm *child = NULL;

@@ -97,7 +97,7 @@ static int times_run_by_waiter(sley_stream *stream, int64_t timeout_us)
 
 static void only_a_waiter_with_no_deadline_runs_the_work(void **state)
 {
-    assert_true(times_run_by_waiter(*state, SLEY_TIMEOUT_NEVER) > 0);
+    AWAIT(times_run_by_waiter(*state, SLEY_TIMEOUT_NEVER) > 0);
     assert_int_equal(times_run_by_waiter(*state, 500000000), 0);
 }
 

@@ -30,12 +30,6 @@ int host_of(int rank)
     return (int)strtol(at, NULL, 10);
 }
 
-void let_news_travel(void)
-{
-    if (spans_hosts())
-        sleep_seconds(0.5);
-}
-
 void move_to_host_of(int rank)
 {
     if (!hosts_are_real())

@@ -13,9 +13,6 @@ bool spans_hosts(void);
 /* The number of `rank`'s host; 0 if there is only one. */
 int host_of(int rank);
 
-/* For a rank that is about to stop or die: give other hosts the time to hear of its last steps. */
-void let_news_travel(void);
-
 /* Move this process to `rank`'s host, if the hosts are real. */
 void move_to_host_of(int rank);
 

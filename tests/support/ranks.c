@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -38,6 +39,26 @@ bool error_blames(int count, ...)
     return same;
 }
 
+struct line {
+    int size;
+    atomic_int arrivals;
+};
+
+static _Thread_local struct line *own_line;
+
+static struct line *line_create(int size)
+{
+    struct line *line = shared_zeroes(sizeof *line);
+    line->size = size;
+    return line;
+}
+
+void line_up(void)
+{
+    int everyone = (atomic_fetch_add(&own_line->arrivals, 1) / own_line->size + 1) * own_line->size;
+    AWAIT(atomic_load(&own_line->arrivals) >= everyone);
+}
+
 struct job {
     int size;
     const sley_comm_options *options;
@@ -49,12 +70,14 @@ struct job {
 struct rank_thread {
     pthread_t thread;
     const struct job *job;
+    struct line *line;
     sley_comm *comm;
 };
 
 static void *thread_main(void *arg)
 {
     struct rank_thread *self = arg;
+    own_line = self->line;
     self->job->fn(self->comm, self->job->arg);
     sley_comm_destroy(self->comm);
     return NULL;
@@ -65,13 +88,15 @@ void run_threads(int size, const sley_comm_options *options, rank_fn *fn, void *
     struct job job = {.fn = fn, .arg = arg};
     sley_comm *comms[SLEY_MAX_RANKS];
     struct rank_thread ranks[SLEY_MAX_RANKS];
+    struct line *line = line_create(size);
     CHECK_OK(sley_comm_init_all(comms, size, options));
     for (int r = 0; r < size; r++) {
-        ranks[r] = (struct rank_thread){.job = &job, .comm = comms[r]};
+        ranks[r] = (struct rank_thread){.job = &job, .line = line, .comm = comms[r]};
         CHECK(pthread_create(&ranks[r].thread, NULL, thread_main, &ranks[r]) == 0);
     }
     for (int r = 0; r < size; r++)
         pthread_join(ranks[r].thread, NULL);
+    munmap(line, sizeof *line);
 }
 
 static void process_main(int rank, void *arg)
@@ -124,6 +149,7 @@ void fork_ranks(int size, process_fn *fn, void *arg)
 {
     pid_t pids[SLEY_MAX_RANKS];
     enum child_state states[SLEY_MAX_RANKS] = {RUNNING};
+    struct line *line = line_create(size);
     fflush(NULL);
     for (int r = 0; r < size; r++) {
         pids[r] = fork();
@@ -135,6 +161,7 @@ void fork_ranks(int size, process_fn *fn, void *arg)
             for (size_t i = 0; i < sizeof crashes / sizeof *crashes; i++)
                 signal(crashes[i], SIG_DFL);
             move_to_host_of(r);
+            own_line = line;
             fn(r, arg);
             _exit(0);
         }
@@ -146,6 +173,7 @@ void fork_ranks(int size, process_fn *fn, void *arg)
             waitpid(pids[r], NULL, 0);
         }
     }
+    munmap(line, sizeof *line);
     assert_true(passed);
 }
 

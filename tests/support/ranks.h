@@ -43,4 +43,13 @@ void *shared_zeroes(size_t bytes);
 double now_seconds(void);
 void sleep_seconds(double seconds);
 
+/* Poll for `condition`, for up to two minutes. */
+#define AWAIT(condition)                                                                           \
+    for (double limit_ = now_seconds() + 120; !(condition); sleep_seconds(0.001))                  \
+    CHECK(now_seconds() < limit_)
+
+/* A barrier outside Sley, for all the ranks of one of the runs above. It goes before a fault, which
+ * would otherwise also end the call that a slow rank has yet to leave. */
+void line_up(void);
+
 #endif
