@@ -75,7 +75,7 @@ INLINE void coded_word(struct shape shape, floats *sums, const struct coded *fro
                        const struct operands *rows, int64_t word, const char *escape)
 {
     const int parts = word_parts(shape.format);
-    if (sley_strip_streams(shape.rows, shape.vectors / LINE_VECTORS)) {
+    if (sley_coded_streams(shape.rows, shape.vectors * LANES)) {
         const int64_t ahead = word * SLEY_LINE + STREAM_AHEAD;
         __builtin_prefetch(from->codes + ahead);
         __builtin_prefetch(from->lows[0] + ahead);

@@ -16,11 +16,11 @@
 #define SLEY_UNIT_PANELS (SLEY_GEMM_COLUMN_UNIT / SLEY_PANEL_COLUMNS)
 #define SLEY_STRIP_MAX_ROWS 6
 
-/* Whether a kernel that reads so many streams of weights for so few rows prefetches them itself.
- * Such a strip should be given long streams rather than blocks. */
-static inline bool sley_strip_streams(int64_t rows, int streams)
+/* Whether a kernel prefetches its streams of weights itself. Such a strip should be given long
+ * streams rather than blocks. The dot kernel's are short, and it needs several. */
+static inline bool sley_strip_streams(int64_t rows, bool dot, int vectors)
 {
-    return rows <= 4 && streams >= 4;
+    return rows <= 4 && (!dot || vectors >= 4);
 }
 
 struct sley_coded;

@@ -15,6 +15,7 @@
 
 /* Bytes that a streaming kernel prefetches ahead. Wider cores keep more misses in flight. */
 #define STREAM_AHEAD (16 * VECTOR_BYTES)
+#define FAR_AHEAD 4096
 
 /* More would overflow a cache set, which rows whole pages apart share. */
 #define SWEEP_STREAMS 8
@@ -137,15 +138,24 @@ INLINE void prefetch_out(struct shape shape, const float *out, int64_t stride, i
     }
 }
 
+/* Fewer than four streams must run further ahead, which only the level 2 cache has room for. */
+INLINE void prefetch_stream(const char *address, int streams)
+{
+    if (streams >= 4)
+        __builtin_prefetch(address + STREAM_AHEAD);
+    else
+        __builtin_prefetch(address + FAR_AHEAD / streams, 0, 2);
+}
+
 /* With few rows the kernel waits on memory, and each of its `streams` is long. */
 INLINE void prefetch_streams(struct shape shape, const struct operands *from, int streams,
                              int64_t offset)
 {
-    if (!sley_strip_streams(shape.rows, streams))
+    if (!sley_strip_streams(shape.rows, shape.walk == DOT, shape.vectors))
         return;
     UNROLL
     for (int i = 0; i < streams; i++)
-        __builtin_prefetch(from->w[i * (shape.vectors / streams)] + offset + STREAM_AHEAD);
+        prefetch_stream(from->w[i * (shape.vectors / streams)] + offset, streams);
 }
 
 INLINE void panel_word(struct shape shape, floats *sums, const struct operands *from, int64_t word)

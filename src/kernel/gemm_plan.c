@@ -1,6 +1,7 @@
 #include "kernel/gemm_plan.h"
 
 #include "kernel/gemm_pack.h"
+#include "kernel/lossless.h"
 
 /* The weights that are fetched ahead while as many are computed. */
 #define BLOCK_BYTES (32 << 10)
@@ -122,13 +123,14 @@ struct sley_plan sley_plan_span(const struct sley_gemm_kernels *kernels,
     const int panel_cols = limits.vectors * kernels->lanes;
 
     if (method == SLEY_METHOD_SWEEP ||
-        (method == SLEY_METHOD_DOT && sley_strip_streams(tile->rows, limits.vectors))) {
+        (method == SLEY_METHOD_DOT && sley_strip_streams(tile->rows, true, limits.vectors))) {
         plan_streams(&plan, tile, plan.cols, limits);
     } else if (method == SLEY_METHOD_DOT) {
         plan_dot(&plan, tile, limits);
     } else {
-        if (tile->weights->packed &&
-            sley_strip_streams(tile->rows, panel_cols / SLEY_PANEL_COLUMNS))
+        if (method == SLEY_METHOD_CODED
+                ? sley_coded_streams(tile->rows, panel_cols)
+                : tile->weights->packed && sley_strip_streams(tile->rows, false, limits.vectors))
             plan_streams(&plan, tile, SLEY_GEMM_COLUMN_UNIT, limits);
         else
             plan_panels(&plan, tile, limits);

@@ -29,6 +29,12 @@ struct sley_coded {
     int col;             /* the first that is wanted, within the unit */
 };
 
+/* As sley_strip_streams(). A strip of less than a unit uses only part of each line. */
+static inline bool sley_coded_streams(int64_t rows, int cols)
+{
+    return sley_strip_streams(rows, false, 0) && cols == SLEY_GEMM_COLUMN_UNIT;
+}
+
 /* The weights from row `k`, which starts a mark, and column `col`. */
 struct sley_coded sley_coded_at(const struct sley_gemm_weights *weights, int64_t k, int64_t col);
 

@@ -7,8 +7,8 @@
 #define PIN(sum) (void)0
 #else
 #include <immintrin.h>
-/* Keeps a sum of integers in its register. A compiler would put the additions off, and spill. */
-#define PIN(sum) __asm__("" : "+v"(sum))
+/* Has a sum made here and now. A compiler would put the additions off, and then spill. */
+#define PIN(sum) __asm__ volatile("" : : "v"(sum))
 #endif
 
 #endif

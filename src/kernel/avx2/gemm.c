@@ -13,13 +13,16 @@ INLINE int strip_vectors(int rows)
 INLINE floats multiply_add(enum format format, floats sums, vec x, vec w)
 {
     (void)format;
-#if defined(SLEY_EMULATED) || defined(__clang__)
-    return (floats)_mm256_fmadd_ps((__m256)x, (__m256)w, (__m256)sums);
-#else
-    /* Left to choose among the three forms, GCC moves the sums around until it has to spill. */
-    __asm__("vfmadd231ps %2, %1, %0" : "+x"(sums) : "x"(x), "x"(w));
-    return sums;
+#if !defined(SLEY_EMULATED) && !defined(__clang__)
+    /* With nothing else in the loop, GCC does best when held to the form that adds in place. */
+    if (format == F32) {
+        __asm__("vfmadd231ps %2, %1, %0" : "+x"(sums) : "x"(x), "x"(w));
+        return sums;
+    }
 #endif
+    sums = (floats)_mm256_fmadd_ps((__m256)x, (__m256)w, (__m256)sums);
+    PIN(sums);
+    return sums;
 }
 
 INLINE vec integer_add(enum format format, vec sums, vec x, vec w)
