@@ -2,7 +2,6 @@
 #ifndef SLEY_KERNEL_GEMM_CODED_H
 #define SLEY_KERNEL_GEMM_CODED_H
 
-#include "kernel/gemm_layout.h"
 #include "kernel/gemm_multiply.h"
 #include "kernel/lossless.h"
 
@@ -75,7 +74,7 @@ INLINE void coded_word(struct shape shape, floats *sums, const struct coded *fro
                        const struct operands *rows, int64_t word, const char *escape)
 {
     const int parts = word_parts(shape.format);
-    if (sley_coded_streams(shape.rows, shape.vectors * LANES)) {
+    if (shape.walk == CODED && sley_coded_streams(shape.rows, shape.vectors * LANES)) {
         const int64_t ahead = word * SLEY_LINE + STREAM_AHEAD;
         __builtin_prefetch(from->codes + ahead);
         __builtin_prefetch(from->lows[0] + ahead);
@@ -89,10 +88,15 @@ INLINE void coded_word(struct shape shape, floats *sums, const struct coded *fro
         for (int part = 0; part < parts; part++) {
             const vec w[2] = {part_of(shape.format, words[0], part),
                               part_of(shape.format, words[1], part)};
+            const int64_t at = (word * parts + part) * SLEY_WORD;
+            if (shape.walk == KEEP_CODED) {
+                keep(rows, at, 2 * pair, w[0]);
+                keep(rows, at, 2 * pair + 1, w[1]);
+            }
             UNROLL
             for (int row = 0; row < shape.rows; row++) {
                 floats *two = &sums[row * shape.vectors + 2 * pair];
-                vec x = load_splat(rows->x[row] + (word * parts + part) * SLEY_WORD);
+                vec x = load_splat(rows->x[row] + at);
                 two[0] = multiply_add(shape.format, two[0], x, w[0]);
                 two[1] = multiply_add(shape.format, two[1], x, w[1]);
             }
@@ -105,7 +109,8 @@ INLINE void multiply_coded(struct shape shape, struct sley_strip *strip, int odd
 {
     const int words = (strip->depth + 1) / 2;
     sley_prefetch_spread(&strip->next_w, words / CODED_PERIOD);
-    const struct operands rows = operands_of(shape, strip->x, strip->w, 1, 0);
+    struct operands rows = operands_of(shape, strip->x, strip->w, 1, 0);
+    rows.kept = strip->kept;
     const struct coded from = coded_of(strip->coded, shape.vectors / 2, odd);
     floats sums[MAX_SUMS];
     load_sums(shape, sums, strip->start, strip->start_stride);
@@ -118,7 +123,7 @@ INLINE void multiply_coded(struct shape shape, struct sley_strip *strip, int odd
             mark = take_mark(strip->coded, word, &escapes);
         sley_prefetch_step(&strip->next_w);
         if (__builtin_expect(mark % (1 << CODED_PERIOD) == 0 && word + CODED_PERIOD <= words, 1)) {
-            UNROLL_STEPS
+            NO_UNROLL
             for (int i = 0; i < CODED_PERIOD; i++)
                 coded_word(shape, sums, &from, &rows, word + i, NULL);
             continue;
@@ -131,54 +136,12 @@ INLINE void multiply_coded(struct shape shape, struct sley_strip *strip, int odd
     store_sums(shape, sums, strip->out, strip->out_stride);
 }
 
-INLINE bool starts_odd(const struct sley_coded *unit, int vectors)
-{
-    return vectors == 2 && unit->col / (2 * LANES) % 2 == 1;
-}
-
 INLINE void coded_strip(struct shape shape, struct sley_strip *strip)
 {
-    if (starts_odd(strip->coded, shape.vectors))
+    if (shape.vectors == 2 && strip->coded->col / (2 * LANES) % 2 == 1)
         multiply_coded(shape, strip, 1);
     else
         multiply_coded(shape, strip, 0);
-}
-
-INLINE void expand_word(enum format format, char *lines, int64_t panel_stride,
-                        const struct coded *from, int64_t word, const char *escape)
-{
-    UNROLL
-    for (int pair = 0; pair < strip_vectors(STRIP_ROWS) / 2; pair++) {
-        vec words[2];
-        decode(words, from, word, pair, escape);
-        UNROLL
-        for (int i = 0; i < 2 * word_parts(format); i++)
-            store(lines + i / 2 * SLEY_LINE + unit_offset(2 * pair + i % 2, panel_stride),
-                  part_of(format, words[i % 2], i / 2));
-    }
-}
-
-INLINE void expand_from(enum format format, char *panels, int64_t panel_stride,
-                        const struct sley_coded *unit, int words, int odd)
-{
-    const struct coded from = coded_of(unit, strip_vectors(STRIP_ROWS) / 2, odd);
-    for (int64_t word = 0; word < words;) {
-        const char *escapes = NULL;
-        uint64_t mark = take_mark(unit, word, &escapes);
-        for (int64_t end = sley_min(word + SLEY_MARK_WORDS, words); word < end; word++, mark >>= 1)
-            expand_word(format, panels + word * word_parts(format) * SLEY_LINE, panel_stride, &from,
-                        word, __builtin_expect(mark & 1, 0) ? take_escape(&escapes) : NULL);
-    }
-}
-
-INLINE void expand(enum format format, char *panels, int64_t panel_stride,
-                   const struct sley_coded *unit, int words)
-{
-    const struct sley_coded copy = *unit; /* which the stores cannot change */
-    if (starts_odd(unit, strip_vectors(STRIP_ROWS)))
-        expand_from(format, panels, panel_stride, &copy, words, 1);
-    else
-        expand_from(format, panels, panel_stride, &copy, words, 0);
 }
 
 #endif

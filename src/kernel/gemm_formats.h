@@ -11,13 +11,15 @@
 INLINE void multiply_rows(enum walk walk, enum format format, int rows, struct sley_strip *strip)
 {
     struct shape shape = {walk, format, rows, strip_vectors(rows)};
-    if (walk == PANEL)
+    if ((walk == KEEP_PANEL || walk == KEEP_CODED) && rows < STRIP_ROWS / 2)
+        return; /* one of several strips is never so short */
+    if (walk == PANEL || walk == KEEP_PANEL)
         panel_strip(shape, strip);
     else if (walk == SWEEP)
         sweep_strip(shape, strip);
     else if (walk == DOT)
         dot_strip(shape, strip);
-    else if (walk == CODED)
+    else if (walk == CODED || walk == KEEP_CODED)
         coded_strip(shape, strip);
     else
         integer_strip(shape, strip);
@@ -73,14 +75,6 @@ INLINE void multiply(enum walk walk, enum format format, struct sley_strip *stri
         template(format, dst, src, lines);                                                         \
     }
 
-#define DEFINE_CODED_KERNELS(strip_name, expand_name, format)                                      \
-    DEFINE_STRIP_KERNEL(strip_name, CODED, format)                                                 \
-    static inline void expand_name(char *panels, int64_t panel_stride,                             \
-                                   const struct sley_coded *unit, int words)                       \
-    {                                                                                              \
-        expand(format, panels, panel_stride, unit, words);                                         \
-    }
-
 #define DEFINE_INTEGER_KERNELS(strip_name, round_name, format)                                     \
     DEFINE_STRIP_KERNEL(strip_name, INTEGER, format)                                               \
     static inline char *round_name(char *dst, const float *x, int count)                           \
@@ -98,6 +92,7 @@ DEFINE_PACKERS(pack_kn_f32, pack_nk_f32, F32)
     .pack_kn = pack_kn_f32, .pack_nk = pack_nk_f32
 
 DEFINE_STRIP_KERNEL(panel_f16, PANEL, F16)
+DEFINE_STRIP_KERNEL(keep_panel_f16, KEEP_PANEL, F16)
 DEFINE_STRIP_KERNEL(sweep_f16, SWEEP, F16)
 DEFINE_STRIP_KERNEL(dot_f16, DOT, F16)
 DEFINE_PACKERS(pack_kn_f16, pack_nk_f16, F16)
@@ -105,8 +100,9 @@ DEFINE_CONVERTER(widen_panel_f16, widen, F16)
 DEFINE_CONVERTER(convert_f16, convert, F16)
 
 #define F16_KERNELS                                                                                \
-    .size = 2, .panel = panel_f16, .sweep = sweep_f16, .dot = dot_f16, .pack_kn = pack_kn_f16,     \
-    .pack_nk = pack_nk_f16, .widen = widen_panel_f16, .convert = convert_f16
+    .size = 2, .panel = panel_f16, .keep_panel = keep_panel_f16, .sweep = sweep_f16,               \
+    .dot = dot_f16, .pack_kn = pack_kn_f16, .pack_nk = pack_nk_f16, .widen = widen_panel_f16,      \
+    .convert = convert_f16
 
 DEFINE_STRIP_KERNEL(panel_bf16, PANEL, BF16)
 DEFINE_STRIP_KERNEL(sweep_bf16, SWEEP, BF16)
@@ -114,7 +110,9 @@ DEFINE_STRIP_KERNEL(dot_bf16, DOT, BF16)
 DEFINE_PACKERS(pack_kn_bf16, pack_nk_bf16, BF16)
 DEFINE_CONVERTER(widen_panel_bf16, widen, BF16)
 DEFINE_CONVERTER(convert_bf16, convert, BF16)
-DEFINE_CODED_KERNELS(coded_bf16, expand_bf16, BF16)
+DEFINE_STRIP_KERNEL(coded_bf16, CODED, BF16)
+DEFINE_STRIP_KERNEL(keep_panel_bf16, KEEP_PANEL, BF16)
+DEFINE_STRIP_KERNEL(keep_coded_bf16, KEEP_CODED, BF16)
 
 /* What bf16 has in common, whichever instruction multiplies it. */
 #define BF16_SHARED_KERNELS                                                                        \
@@ -123,7 +121,7 @@ DEFINE_CODED_KERNELS(coded_bf16, expand_bf16, BF16)
 
 #define BF16_KERNELS                                                                               \
     BF16_SHARED_KERNELS, .panel = panel_bf16, .dot = dot_bf16, .coded = coded_bf16,                \
-                         .expand = expand_bf16
+                         .keep_panel = keep_panel_bf16, .keep_coded = keep_coded_bf16
 
 DEFINE_INTEGER_KERNELS(panel_int8, round_x_int8, INT8)
 DEFINE_INTEGER_KERNELS(panel_int4, round_x_int4, INT4)

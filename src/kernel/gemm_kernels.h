@@ -15,6 +15,8 @@
 #define SLEY_PANEL_COLUMNS SLEY_LINE_WORDS
 #define SLEY_UNIT_PANELS (SLEY_GEMM_COLUMN_UNIT / SLEY_PANEL_COLUMNS)
 #define SLEY_STRIP_MAX_ROWS 6
+#define SLEY_BLOCK_MAX_WORDS 384 /* along K, in a block of panels, widened or not */
+#define SLEY_KEPT_STRIDE ((SLEY_BLOCK_MAX_WORDS + 1) * SLEY_LINE) /* from panel to panel */
 
 /* Whether a kernel prefetches its streams of weights itself. Such a strip should be given long
  * streams rather than blocks. The dot kernel's are short, and it needs several. */
@@ -35,6 +37,7 @@ struct sley_strip {
     int64_t w_stride;               /* bytes */
     const struct sley_coded *coded; /* in place of `w`, for lossless weights */
     int block;                      /* of int8 and int4 weights */
+    char *kept;                     /* for the kernels that keep their weights */
     const float *start;             /* `out`, or a row of bias with a stride of 0 */
     int64_t start_stride;
     float *out;
@@ -73,12 +76,13 @@ struct sley_gemm_format {
 
     /* Only for bf16. As `panel`, on lossless weights. */
     sley_strip_kernel *coded;
-    /* Decode the columns of a full strip into panels: of fp32, unless x is native. */
-    void (*expand)(char *panels, int64_t panel_stride, const struct sley_coded *unit, int words);
+    /* For the first of several strips. These two also keep the weights as they multiplied them, in
+     * panels of fp32 unless x is native, and so spare the other strips that work. */
+    sley_strip_kernel *keep_panel, *keep_coded;
 
     int sweep_rows; /* the most rows for which reading in place beats packing, for [K,N] */
     int dot_rows;   /* and for [N,K] */
-    int widen_rows; /* above this many, a panel is widened once rather than in every strip */
+    int widen_rows; /* above this many, the first strip widens a panel for all */
 };
 
 /* The kernels for int8 or int4 weights. */

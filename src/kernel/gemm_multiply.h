@@ -3,7 +3,7 @@
 #ifndef SLEY_KERNEL_GEMM_MULTIPLY_H
 #define SLEY_KERNEL_GEMM_MULTIPLY_H
 
-#include "kernel/gemm_vector.h"
+#include "kernel/gemm_layout.h"
 
 #include <stdatomic.h>
 
@@ -25,6 +25,8 @@ enum walk {
     SWEEP,
     DOT,
     CODED,
+    KEEP_PANEL,
+    KEEP_CODED,
     INTEGER
 };
 
@@ -38,6 +40,7 @@ struct shape {
 struct operands {
     const char *x[STRIP_ROWS];
     const char *w[MAX_VECTORS];
+    char *kept;
 };
 
 /* One multiplication for every sum: byte offsets from the operands, and which piece of a line. */
@@ -52,13 +55,22 @@ INLINE vec load_x(struct shape shape, const struct operands *from, struct step s
     return shape.walk == DOT ? load(address) : load_splat(address);
 }
 
+/* Store the weights that multiply the word of x at offset `x`. */
+INLINE void keep(const struct operands *from, int64_t x, int vector, vec w)
+{
+    store(from->kept + x * SLEY_LINE_WORDS + unit_offset(vector, SLEY_KEPT_STRIDE), w);
+}
+
 INLINE vec load_w(struct shape shape, const struct operands *from, struct step step, int vector)
 {
     const char *address = from->w[vector] + step.w;
     if (shape.walk == SWEEP)
         return load_elements(shape.format, address);
-    return load_part(shape.format, address, step.part,
-                     shape.walk == DOT ? step.index : vector % LINE_VECTORS);
+    const vec w = load_part(shape.format, address, step.part,
+                            shape.walk == DOT ? step.index : vector % LINE_VECTORS);
+    if (shape.walk == KEEP_PANEL)
+        keep(from, step.x, vector, w);
+    return w;
 }
 
 /* Keeps the compiler from sharing loads between steps, for which it would spill sums. */
@@ -151,7 +163,8 @@ INLINE void prefetch_stream(const char *address, int streams)
 INLINE void prefetch_streams(struct shape shape, const struct operands *from, int streams,
                              int64_t offset)
 {
-    if (!sley_strip_streams(shape.rows, shape.walk == DOT, shape.vectors))
+    if (shape.walk == KEEP_PANEL ||
+        !sley_strip_streams(shape.rows, shape.walk == DOT, shape.vectors))
         return;
     UNROLL
     for (int i = 0; i < streams; i++)
@@ -174,8 +187,8 @@ INLINE void panel_strip(struct shape shape, struct sley_strip *strip)
     const int words = (strip->depth * element_bytes(shape.format) + SLEY_WORD - 1) / SLEY_WORD;
     sley_prefetch_spread(&strip->next_w, words / period);
     sley_prefetch_spread(&strip->next_x, words / period);
-    const struct operands from =
-        operands_of(shape, strip->x, strip->w, LINE_VECTORS, strip->w_stride);
+    struct operands from = operands_of(shape, strip->x, strip->w, LINE_VECTORS, strip->w_stride);
+    from.kept = strip->kept;
     floats sums[MAX_SUMS];
     load_sums(shape, sums, strip->start, strip->start_stride);
     prefetch_out(shape, strip->next_out, strip->out_stride, shape.vectors * LANES);

@@ -11,12 +11,12 @@
 
 #define SPAN 4096 /* columns */
 #define UNIT SLEY_GEMM_COLUMN_UNIT
-#define UNIT_BYTES (SLEY_UNIT_PANELS * (SLEY_PLAN_MAX_WORDS + 1) * SLEY_LINE)
+#define UNIT_BYTES (SLEY_UNIT_PANELS * SLEY_KEPT_STRIDE)
 
 struct scratch {
     float bias[SPAN];
     char packed[UNIT_BYTES];
-    char widened[UNIT_BYTES];
+    char kept[UNIT_BYTES];
     struct sley_route w_route, x_route;
     struct sley_coded coded;
     struct sley_stage x;
@@ -138,22 +138,15 @@ static struct sley_prefetch take_share(struct block *block)
     return share;
 }
 
-/* One strip decodes as it multiplies. Several share the work of decoding. */
 static struct operand prepare_coded(const struct span *span, const struct block *block, int col)
 {
     const struct sley_gemm_format *format = span->plan.format;
-    struct scratch *scratch = span->scratch;
-    scratch->coded = sley_coded_at(span->tile->weights, block->k, span->col + col);
-    if (span->plan.strips == 1)
-        return (struct operand){format->coded, scratch->coded.codes, 0};
-    const int words = (int)sley_gemm_words(format, block->depth);
-    const int64_t stride = sley_odd_lines((span->plan.widen ? 2 : 1) * words * SLEY_LINE);
-    format->expand(scratch->widened, stride, &scratch->coded, words);
-    return (struct operand){span->plan.widen ? span->kernels->f32->panel : format->panel,
-                            scratch->widened, stride};
+    span->scratch->coded = sley_coded_at(span->tile->weights, block->k, span->col + col);
+    return (struct operand){span->plan.keeps ? format->keep_coded : format->coded,
+                            span->scratch->coded.codes, 0};
 }
 
-/* The weights for one step of columns, packed and widened if the plan says so. */
+/* The weights for one step of columns, packed if the plan says so. */
 static struct operand prepare_step(const struct span *span, struct block *block, int col)
 {
     const struct sley_gemm_weights *weights = span->tile->weights;
@@ -178,14 +171,19 @@ static struct operand prepare_step(const struct span *span, struct block *block,
                            weights->stride_n == 1 ? take_share(block) : SLEY_NO_PREFETCH);
         w = span->scratch->packed + col % UNIT / SLEY_PANEL_COLUMNS * stride;
     }
-    if (!plan->widen)
-        return (struct operand){format->panel, w, stride};
+    return (struct operand){plan->keeps ? format->keep_panel : format->panel, w, stride};
+}
 
-    int words = (int)sley_gemm_words(format, block->depth);
-    int64_t wide_stride = sley_odd_lines(2 * words * SLEY_LINE);
-    for (int64_t p = 0; p < plan->step / SLEY_PANEL_COLUMNS; p++)
-        format->widen(span->scratch->widened + p * wide_stride, w + p * stride, words);
-    return (struct operand){span->kernels->f32->panel, span->scratch->widened, wide_stride};
+/* Have the strips after the first read the weights that it kept. */
+static sley_strip_kernel *read_kept(const struct span *span, struct sley_strip *strip)
+{
+    strip->w = strip->kept;
+    strip->w_stride = SLEY_KEPT_STRIDE;
+    if (!span->plan.convert_x)
+        return span->plan.format->panel;
+    /* Widened panels keep their padding, which can change the sign of a zero. */
+    strip->depth += strip->depth % 2;
+    return span->kernels->f32->panel;
 }
 
 /* All strips, for one step of columns. */
@@ -195,22 +193,22 @@ static void run_step(const struct span *span, struct block *block, int col)
     struct scratch *scratch = span->scratch;
     const int rows = (int)span->tile->rows;
     const int64_t out_stride = span->tile->out_stride;
-    const struct operand operand = prepare_step(span, block, col);
+    struct operand operand = prepare_step(span, block, col);
     struct sley_strip strip = {
         .cols = (int)sley_min(plan->step, block->col + block->cols - col),
-        /* Widened panels keep their padding, which can change the sign of a zero. */
-        .depth = plan->widen ? (int)sley_round_up(block->depth, 2) : block->depth,
+        .depth = block->depth,
         .w = operand.w,
         .w_stride = operand.stride,
         .coded = &scratch->coded,
         .block = plan->block,
+        .kept = scratch->kept,
         .start_stride = block->k == 0 ? 0 : out_stride,
         .out_stride = out_stride,
     };
     const int height = rows / plan->strips;
-    const int taller = rows % plan->strips;
+    const int shorter = plan->strips - rows % plan->strips; /* the first has the most to do */
     for (int index = 0, row = 0; row < rows; index++, row += strip.rows) {
-        strip.rows = height + (index < taller);
+        strip.rows = height + (index >= shorter);
         const int next_row = row + strip.rows < rows ? row + strip.rows : 0;
         if (col == 0) {
             sley_stage_rows(&scratch->x, plan, row, strip.rows);
@@ -224,6 +222,8 @@ static void run_step(const struct span *span, struct block *block, int col)
         strip.next_out = span->out + next_row * out_stride + col + (next_row > 0 ? 0 : plan->step);
         strip.next_w = take_share(block);
         operand.kernel(&strip);
+        if (index == 0 && plan->keeps)
+            operand.kernel = read_kept(span, &strip);
     }
 }
 

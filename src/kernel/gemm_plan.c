@@ -80,12 +80,11 @@ static void plan_panels(struct sley_plan *plan, const struct sley_gemm_tile *til
 {
     const struct sley_gemm_format *format = plan->format;
     const struct sley_gemm_weights *weights = tile->weights;
-    int64_t limit = sley_min(SLEY_PLAN_MAX_WORDS * SLEY_WORD / limits.x_size, limits.x_depth);
+    int64_t limit = sley_min(SLEY_BLOCK_MAX_WORDS * SLEY_WORD / limits.x_size, limits.x_depth);
     if (!weights->packed && weights->stride_n == 1)
         limit = sley_min(limit, tile->rows <= KN_FEW_ROWS ? KN_DEPTH : 2 * KN_DEPTH);
-    plan->widen =
-        plan->convert_x &&
-        (plan->method == SLEY_METHOD_CODED ? plan->strips > 1 : tile->rows > format->widen_rows);
+    plan->keeps = plan->strips > 1 && (plan->method == SLEY_METHOD_CODED ||
+                                       (plan->convert_x && tile->rows > format->widen_rows));
     plan->depth = even_depth(plan, weights->k, limit);
     /* A block of packed weights must be one run in each of their streams. */
     plan->width = weights->packed && plan->depth < weights->k

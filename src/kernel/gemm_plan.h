@@ -4,8 +4,7 @@
 
 #include "kernel/gemm_kernels.h"
 
-/* No plan needs more than these, which size the scratch. */
-#define SLEY_PLAN_MAX_WORDS 384           /* along K, in a block of panels, widened or not */
+/* No plan needs more than this, which sizes the scratch. */
 #define SLEY_PLAN_MAX_X_BYTES (384 << 10) /* of a block of x, without padding */
 
 enum sley_method {
@@ -23,7 +22,7 @@ struct sley_plan {
     enum sley_method method;
     int block;      /* of rows that share a scale, with `integers` */
     int cols;       /* those asked for, except that the sweep takes whole units */
-    bool widen;     /* panels are widened to fp32 before use */
+    bool keeps;     /* the first strip keeps its weights, widened or decoded, for the others */
     bool streams;   /* the kernel prefetches for itself, so a block needs no route */
     bool convert_x; /* the kernel takes x in fp32, and it is not */
     int depth;      /* of a block of weights: whole lines */

@@ -141,14 +141,14 @@ static const struct sley_gemm_format f16 = {
     F16_KERNELS,
     .sweep_rows = 6,
     .dot_rows = 18,
-    .widen_rows = 12,
+    .widen_rows = 6,
 };
 
 static const struct sley_gemm_format bf16 = {
     BF16_KERNELS,
     .sweep_rows = 6,
     .dot_rows = 30,
-    .widen_rows = 36,
+    .widen_rows = 12,
 };
 
 const struct sley_gemm_kernels sley_gemm_avx2 = {

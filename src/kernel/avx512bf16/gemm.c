@@ -6,12 +6,13 @@
 
 DEFINE_STRIP_KERNEL(panel_bf16_pairs, PANEL, BF16_PAIRS)
 DEFINE_STRIP_KERNEL(dot_bf16_pairs, DOT, BF16_PAIRS)
-DEFINE_CODED_KERNELS(coded_bf16_pairs, expand_bf16_pairs, BF16_PAIRS)
+DEFINE_STRIP_KERNEL(coded_bf16_pairs, CODED, BF16_PAIRS)
+DEFINE_STRIP_KERNEL(keep_coded_bf16_pairs, KEEP_CODED, BF16_PAIRS)
 
 static const struct sley_gemm_format bf16 = {
     BF16_SHARED_KERNELS,       .native_x = true,
     .panel = panel_bf16_pairs, .dot = dot_bf16_pairs,
-    .coded = coded_bf16_pairs, .expand = expand_bf16_pairs,
+    .coded = coded_bf16_pairs, .keep_coded = keep_coded_bf16_pairs,
     .sweep_rows = 4,           .dot_rows = 24,
 };
 
