@@ -26,7 +26,6 @@ const struct sley_gemm_kernels sley_gemm_avx512 = {
     .f16 = &sley_gemm_avx512_f16,
     .bf16 = &bf16,
     INTEGER_KERNELS,
-    .lossless_wins = true,
     .strip_rows = STRIP_ROWS,
     .lanes = LANES,
     .strip_vectors = vectors_for,
