@@ -37,7 +37,7 @@ test: build-test
 
 # What `make test` leaves out: slow suites, large downloads and the sanitizers.
 test-all: build-test build-asan build-tsan test-wheel test-torch
-	@scripts/setup fuzz launchers
+	@scripts/setup fuzz launchers onednn
 	$(CTEST) --test-dir build/test --label-regex slow --parallel 3
 	$(CTEST) --test-dir build/asan --label-exclude 'slow|plain'
 	$(CTEST) --test-dir build/tsan --label-regex threads --label-exclude 'slow|plain'

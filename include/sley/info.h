@@ -32,6 +32,11 @@ SLEY_API const char *sley_kernel_at(int index, bool *runnable);
 /* The family in use. Fails if SLEY_KERNEL names one that this CPU cannot run. */
 SLEY_API sley_status sley_kernel_name(const char **name);
 
+/* Whether any matmuls go through oneDNN, which this may load. `text`, which lasts, says which
+ * version does what, or why none is used. Fails, having set both, if SLEY_ONEDNN is on and cannot
+ * be met. */
+SLEY_API sley_status sley_onednn_info(bool *used, const char **text);
+
 /* The CPUs that this thread can keep busy: its affinity mask, capped by its cgroup's quota. */
 SLEY_API int sley_usable_cpus(void);
 

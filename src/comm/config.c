@@ -3,6 +3,7 @@
 #include "base/options.h"
 #include "base/settings.h"
 #include "comm/bind.h"
+#include "kernel/gemm.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -136,6 +137,8 @@ sley_status sley_config_read(struct sley_config *config, const sley_comm_options
         st = sley_settings_check();
     if (st == SLEY_OK)
         st = sley_family_get(&config->family);
+    if (st == SLEY_OK)
+        st = sley_gemm_check();
     if (st != SLEY_OK)
         return st;
     if (parent)

@@ -38,7 +38,7 @@ static size_t try_lossless(const struct sley_packing *request, const struct sley
     if (request->options.format == SLEY_WEIGHTS_LOSSLESS)
         return sley_lossless_pack(family->gemm, dst, plain_bytes, values);
     if (request->options.format == SLEY_WEIGHTS_AUTO && values->dtype == SLEY_BF16 &&
-        family->gemm->lossless_wins)
+        family->gemm->lossless_wins && !sley_gemm_prefers_plain(values->dtype))
         return sley_lossless_pack(family->gemm, dst, plain_bytes / 16 * AUTO_BITS, values);
     return 0;
 }

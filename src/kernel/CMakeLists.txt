@@ -11,6 +11,11 @@ set(common_sources
     gemm_stage.c
     gemm_unpack.c
     lossless.c
+    onednn/block.c
+    onednn/library.c
+    onednn/onednn.c
+    onednn/tile.c
+    onednn/trial.c
     portable/gemm.c
     portable/reduce.c
     prefetch.c

@@ -40,6 +40,12 @@ struct sley_gemm_tile {
     int64_t out_stride; /* floats, a multiple of 16 */
 };
 
+/* SLEY_EUNSUPPORTED if the settings force oneDNN, and it cannot be used. */
+sley_status sley_gemm_check(void);
+
+/* Whether plain weights of this type go to a matrix unit, which takes no other format. */
+bool sley_gemm_prefers_plain(sley_dtype dtype);
+
 /* Bytes of scratch that a thread needs, whatever the tile. */
 size_t sley_gemm_scratch_bytes(const struct sley_family *family);
 
@@ -47,7 +53,7 @@ size_t sley_gemm_scratch_bytes(const struct sley_family *family);
  * has set the default floating-point mode.
  *
  * An element's bits never depend on `col` or `cols`, so threads may cut a tile by columns as they
- * like. With packed weights they do not depend on the other rows either. */
+ * like. With packed weights they do not depend on the other rows either, unless oneDNN is used. */
 void sley_gemm_run(const struct sley_family *family, const struct sley_gemm_tile *tile,
                    void *scratch);
 

@@ -97,6 +97,15 @@ static void print_kernels(const char *chosen)
     }
 }
 
+static sley_status print_onednn(void)
+{
+    bool used = false;
+    const char *text = NULL;
+    sley_status st = sley_onednn_info(&used, &text);
+    printf(LABEL "%s%s\n", "oneDNN", used ? "" : "not used: ", text);
+    return st;
+}
+
 static void print_settings(void)
 {
     printf("\nSettings\n");
@@ -167,6 +176,8 @@ static int info_main(char **words)
     if (st == SLEY_OK)
         st = sley_kernel_name(&chosen);
     print_kernels(chosen);
+    if (st == SLEY_OK)
+        st = print_onednn();
     print_settings();
     fflush(stdout);
     return st == SLEY_OK ? status : cli_exit_status(st);
