@@ -152,6 +152,17 @@ static void test_what_is_left_to_sley(void **state)
     assert_int_equal(sley_gemm_prefers_plain(other.dtype), !spy.amx);
 }
 
+static void test_other_formats_are_left_to_sley(void **state)
+{
+    (void)state;
+    struct spec spec = draw(AMX_ROWS, AMX_DEPTH, UNIT);
+    spec.dtype = SLEY_BF16;
+    spec.bias_dtype = SLEY_F32;
+    spec.packed = true;
+    spec.format = SLEY_WEIGHTS_LOSSLESS;
+    assert_int_equal(count_calls(problem_make(spec)), 0);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -162,6 +173,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(test_changing_rows_take_few_primitives),
         cmocka_unit_test(test_a_failure_leaves_the_tile_to_sley),
         cmocka_unit_test(test_what_is_left_to_sley),
+        cmocka_unit_test(test_other_formats_are_left_to_sley),
     };
     if (argc > 1) {
         spy.amx = strcmp(argv[1], "bf16") == 0 ? SLEY_BF16 : SLEY_F16;
