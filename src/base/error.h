@@ -2,6 +2,7 @@
 #ifndef SLEY_BASE_ERROR_H
 #define SLEY_BASE_ERROR_H
 
+#include "base/rankset.h"
 #include "base/text.h"
 
 #include <sley/core.h>

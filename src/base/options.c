@@ -54,3 +54,13 @@ sley_status sley_timeout_check(int64_t timeout_us)
                      "or SLEY_TIMEOUT_NEVER",
                      timeout_us);
 }
+
+sley_status sley_option_check(const char *name, int64_t value, int64_t low, int64_t high)
+{
+    if (value == 0 || (value >= low && value <= high))
+        return SLEY_OK;
+    return sley_fail(SLEY_EINVAL,
+                     "%s is %" PRId64 "; it must be from %" PRId64 " to %" PRId64
+                     ", or 0 for the default",
+                     name, value, low, high);
+}

@@ -12,6 +12,9 @@ sley_status sley_options_read(void *ours, size_t size, const void *given, const 
  * Members that we do not know of become zero. */
 sley_status sley_options_write(void *given, const void *ours, size_t size, const char *type_name);
 
+/* Refuse a member that is neither in [low, high] nor 0, which is the default. */
+sley_status sley_option_check(const char *name, int64_t value, int64_t low, int64_t high);
+
 /* Refuse a timeout that is neither positive nor one of the SLEY_TIMEOUT_ values. */
 sley_status sley_timeout_check(int64_t timeout_us);
 

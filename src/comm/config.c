@@ -84,12 +84,9 @@ static sley_status take_buffers(struct sley_config *config, const sley_comm_opti
         const struct buffer_rule *rule = &buffer_rules[id];
         int64_t given = *(const int64_t *)((const char *)options + rule->offset);
         int64_t bytes = given != 0 ? given : config->buffers[id];
-        if (bytes != 0 && (bytes < rule->low || bytes > rule->high))
-            return sley_fail(SLEY_EINVAL,
-                             "%s is %" PRId64 "; it must be from %" PRId64 " to %" PRId64
-                             ", or 0 for the default",
-                             given != 0 ? rule->option : sley_setting_at(rule->setting)->name,
-                             bytes, rule->low, rule->high);
+        const char *name = given != 0 ? rule->option : sley_setting_at(rule->setting)->name;
+        if (sley_option_check(name, bytes, rule->low, rule->high) != SLEY_OK)
+            return SLEY_EINVAL;
         config->buffers[id] = sley_round_up(bytes, rule->unit);
     }
     return SLEY_OK;

@@ -9,7 +9,7 @@
 #ifndef SLEY_COMM_MEETING_H
 #define SLEY_COMM_MEETING_H
 
-#include "base/text.h"
+#include "base/rankset.h"
 
 #include <sley/comm.h>
 

@@ -2,7 +2,7 @@
 #ifndef SLEY_COMM_VERDICT_H
 #define SLEY_COMM_VERDICT_H
 
-#include "base/text.h"
+#include "base/rankset.h"
 
 #include <sley/comm.h>
 

@@ -16,7 +16,6 @@
 
 #include <sley/comm_info.h>
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -231,26 +230,17 @@ static sley_status attach(sley_comm *comm, void *arg, bool cancelled)
     return request->bind ? sley_gpu_bind(self) : SLEY_OK;
 }
 
-static sley_status check_range(const char *name, int64_t value, int64_t low, int64_t high)
-{
-    if (value == 0 || (value >= low && value <= high))
-        return SLEY_OK;
-    return sley_fail(SLEY_EINVAL,
-                     "%s is %" PRId64 "; it must be from %" PRId64 " to %" PRId64
-                     ", or 0 for the default",
-                     name, value, low, high);
-}
-
 static sley_status read_request(struct request *request, int device, const sley_cuda_options *given)
 {
     sley_cuda_options options;
     sley_status st = sley_options_read(&options, sizeof options, given, "sley_cuda_options");
     if (st != SLEY_OK)
         return st;
-    if (check_range("staging_bytes", options.staging_bytes, MIN_STAGING, MAX_STAGING) != SLEY_OK ||
-        check_range("blocks", options.blocks, 1, SLEY_FABRIC_LANES) != SLEY_OK ||
-        check_range("kernels", options.kernels, SLEY_ON, SLEY_OFF) != SLEY_OK ||
-        check_range("bind", options.bind, SLEY_ON, SLEY_OFF) != SLEY_OK)
+    if (sley_option_check("staging_bytes", options.staging_bytes, MIN_STAGING, MAX_STAGING) !=
+            SLEY_OK ||
+        sley_option_check("blocks", options.blocks, 1, SLEY_FABRIC_LANES) != SLEY_OK ||
+        sley_option_check("kernels", options.kernels, SLEY_ON, SLEY_OFF) != SLEY_OK ||
+        sley_option_check("bind", options.bind, SLEY_ON, SLEY_OFF) != SLEY_OK)
         return SLEY_EINVAL;
     request->card.staging_bytes = options.staging_bytes ? options.staging_bytes : USUAL_STAGING;
     request->card.blocks = options.blocks ? options.blocks : USUAL_BLOCKS;

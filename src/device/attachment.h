@@ -33,10 +33,10 @@ struct sley_servant {
 
 struct sley_bridge {
     struct sley_servant servant;
-    pthread_mutex_t lock;             /* guards the list */
-    struct sley_errand *first, *last; /* those that are to run once, in order */
-    struct sley_errand *kept;         /* those that graphs may run at any time */
-    _Atomic int64_t expected;         /* both sorts */
+    pthread_mutex_t lock;                 /* guards the list */
+    struct sley_gpu_errand *first, *last; /* those that are to run once, in order */
+    struct sley_gpu_errand *kept;         /* those that graphs may run at any time */
+    _Atomic int64_t expected;             /* both sorts */
     char *pinned;
     int64_t pinned_bytes;
     char *scratch; /* grows to the largest message */

@@ -14,7 +14,7 @@
 #define EAGER_US 200 /* for which it first keeps its core */
 #define LONGEST_NAP_US 1000
 
-char *sley_bridge_scratch(const struct sley_errand *errand, size_t bytes)
+char *sley_bridge_scratch(const struct sley_gpu_errand *errand, size_t bytes)
 {
     struct sley_bridge *bridge = &errand->self->bridge;
     if (bridge->scratch && bytes <= bridge->scratch_bytes)
@@ -37,7 +37,8 @@ static sley_status has_failed(void *arg)
     return sley_control_status(((struct sley_attachment *)arg)->comm->control);
 }
 
-static sley_status ask(const struct sley_errand *errand, void *dst, const void *src, int64_t bytes)
+static sley_status ask(const struct sley_gpu_errand *errand, void *dst, const void *src,
+                       int64_t bytes)
 {
     struct sley_attachment *self = errand->self;
     struct sley_board *board = self->board;
@@ -56,13 +57,13 @@ static sley_status ask(const struct sley_errand *errand, void *dst, const void *
                      (double)self->comm->timeout_us / 1e6);
 }
 
-sley_status sley_bridge_copy(const struct sley_errand *errand, void *dst, const void *src,
+sley_status sley_bridge_copy(const struct sley_gpu_errand *errand, void *dst, const void *src,
                              int64_t bytes)
 {
     return bytes > 0 ? ask(errand, dst, src, bytes) : SLEY_OK;
 }
 
-sley_status sley_bridge_fetch(const struct sley_errand *errand, char *host, const char *device,
+sley_status sley_bridge_fetch(const struct sley_gpu_errand *errand, char *host, const char *device,
                               int64_t bytes)
 {
     const struct sley_bridge *bridge = &errand->self->bridge;
@@ -77,8 +78,8 @@ sley_status sley_bridge_fetch(const struct sley_errand *errand, char *host, cons
     return st;
 }
 
-sley_status sley_bridge_deliver(const struct sley_errand *errand, char *device, const char *host,
-                                int64_t bytes)
+sley_status sley_bridge_deliver(const struct sley_gpu_errand *errand, char *device,
+                                const char *host, int64_t bytes)
 {
     const struct sley_bridge *bridge = &errand->self->bridge;
     char *pinned = sley_bridge_place(bridge, device);
@@ -90,7 +91,7 @@ sley_status sley_bridge_deliver(const struct sley_errand *errand, char *device, 
     return st;
 }
 
-static sley_status carry_out(const struct sley_errand *errand)
+static sley_status carry_out(const struct sley_gpu_errand *errand)
 {
     struct sley_attachment *self = errand->self;
     sley_status st = has_failed(self);
@@ -103,7 +104,7 @@ static sley_status carry_out(const struct sley_errand *errand)
 }
 
 /* A failure is the communicator's, and reaches the kernel through the board. */
-static sley_status run_errand(struct sley_errand *errand)
+static sley_status run_errand(struct sley_gpu_errand *errand)
 {
     struct sley_attachment *self = errand->self;
     struct sley_bridge *bridge = &self->bridge;
@@ -136,7 +137,7 @@ static bool expects_errand(void *arg)
 }
 
 /* Null once the thread is to stop. */
-static struct sley_errand *await_errand(struct sley_attachment *self)
+static struct sley_gpu_errand *await_errand(struct sley_attachment *self)
 {
     struct sley_servant *servant = &self->bridge.servant;
     sley_wait(&(struct sley_wait){
@@ -152,7 +153,7 @@ static struct sley_errand *await_errand(struct sley_attachment *self)
     }
     if (atomic_load(&servant->stopping))
         return NULL;
-    struct sley_errand *errand = NULL;
+    struct sley_gpu_errand *errand = NULL;
     int64_t posted = __atomic_exchange_n(&self->board->errand, 0, __ATOMIC_SEQ_CST);
     memcpy(&errand, &posted, sizeof posted);
     return errand;
@@ -161,7 +162,7 @@ static struct sley_errand *await_errand(struct sley_attachment *self)
 /* A failure is for good, and ends the thread. */
 static void *serve(void *self)
 {
-    for (struct sley_errand *errand;
+    for (struct sley_gpu_errand *errand;
          (errand = await_errand(self)) && run_errand(errand) == SLEY_OK;)
         continue;
     return NULL;
@@ -174,9 +175,9 @@ sley_status sley_bridge_open(struct sley_attachment *self, char *pinned, int64_t
     return sley_servant_start(&self->bridge.servant, "sley-gpu-bridge", serve, self);
 }
 
-static void free_errands(struct sley_errand *errand)
+static void free_errands(struct sley_gpu_errand *errand)
 {
-    for (struct sley_errand *next; errand; errand = next) {
+    for (struct sley_gpu_errand *next; errand; errand = next) {
         next = errand->next;
         free(errand);
     }
@@ -192,7 +193,7 @@ void sley_bridge_close(struct sley_attachment *self)
         sley_pages_free(bridge->scratch, bridge->scratch_bytes);
 }
 
-static void expect(struct sley_bridge *bridge, struct sley_errand *errand)
+static void expect(struct sley_bridge *bridge, struct sley_gpu_errand *errand)
 {
     pthread_mutex_lock(&bridge->lock);
     if (errand->kept) {
@@ -212,10 +213,10 @@ sley_status sley_bridge_submit(const struct sley_launch *launch, sley_errand_fn 
                                const void *payload, size_t bytes)
 {
     struct sley_attachment *self = launch->self;
-    struct sley_errand *errand = sley_alloc(sizeof *errand + bytes, "an operation on a GPU");
+    struct sley_gpu_errand *errand = sley_alloc(sizeof *errand + bytes, "an operation on a GPU");
     if (!errand)
         return SLEY_ENOMEM;
-    *errand = (struct sley_errand){
+    *errand = (struct sley_gpu_errand){
         run, self, launch->call, launch->timeout_us, launch->capture != 0, .bytes = bytes};
     if (bytes > 0)
         memcpy(errand->payload, payload, bytes);

@@ -10,18 +10,18 @@
 
 #include "device/launch.h"
 
-struct sley_errand;
+struct sley_gpu_errand;
 
 /* Runs on the bridge's thread, with the inner communicator; once for each replay of a graph. */
-typedef sley_status sley_errand_fn(const struct sley_errand *errand);
+typedef sley_status sley_errand_fn(const struct sley_gpu_errand *errand);
 
-struct sley_errand {
+struct sley_gpu_errand {
     sley_errand_fn *run;
     struct sley_attachment *self;
     struct sley_call call; /* of the caller's operation; zeros for messages */
     int64_t timeout_us;
     bool kept;
-    struct sley_errand *next;
+    struct sley_gpu_errand *next;
     size_t bytes;
     max_align_t payload[];
 };
@@ -38,7 +38,7 @@ sley_status sley_bridge_submit(const struct sley_launch *launch, sley_errand_fn 
 /* The rest are for errands. */
 
 /* Have the GPU copy between device memory and the pinned buffer. */
-sley_status sley_bridge_copy(const struct sley_errand *errand, void *dst, const void *src,
+sley_status sley_bridge_copy(const struct sley_gpu_errand *errand, void *dst, const void *src,
                              int64_t bytes);
 
 /* The place in the pinned buffer that suits `device` best, and the bytes that fit there. */
@@ -53,12 +53,12 @@ static inline int64_t sley_bridge_room(const struct sley_bridge *bridge)
 }
 
 /* Copy any length between device memory and the host's. */
-sley_status sley_bridge_fetch(const struct sley_errand *errand, char *host, const char *device,
+sley_status sley_bridge_fetch(const struct sley_gpu_errand *errand, char *host, const char *device,
                               int64_t bytes);
-sley_status sley_bridge_deliver(const struct sley_errand *errand, char *device, const char *host,
-                                int64_t bytes);
+sley_status sley_bridge_deliver(const struct sley_gpu_errand *errand, char *device,
+                                const char *host, int64_t bytes);
 
 /* Host memory that lasts until the errand ends. Null means SLEY_ENOMEM. */
-char *sley_bridge_scratch(const struct sley_errand *errand, size_t bytes);
+char *sley_bridge_scratch(const struct sley_gpu_errand *errand, size_t bytes);
 
 #endif

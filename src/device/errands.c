@@ -11,13 +11,13 @@
 
 /* The inner communicator counts only errands, so its stamps vouch for the caller's operation too.
  * Otherwise one that a rank had refused would go unnoticed there. */
-static void countersign(struct sley_stamp *stamp, const struct sley_errand *errand)
+static void countersign(struct sley_stamp *stamp, const struct sley_gpu_errand *errand)
 {
     stamp->detail = sley_mix(stamp->detail, errand->call.hash);
 }
 
 /* In pieces, each reduced where it lies in the pinned buffer. */
-sley_status sley_errand_allreduce(const struct sley_errand *errand)
+sley_status sley_errand_allreduce(const struct sley_gpu_errand *errand)
 {
     const struct sley_allreduce *whole = (const struct sley_allreduce *)errand->payload;
     const struct sley_bridge *bridge = &errand->self->bridge;
@@ -77,7 +77,7 @@ static struct sley_extent next_run(const struct sley_blocks *blocks, int *rank, 
     return run;
 }
 
-sley_status sley_errand_flow(const struct sley_errand *errand)
+sley_status sley_errand_flow(const struct sley_gpu_errand *errand)
 {
     sley_comm *inner = errand->self->inner;
     struct sley_listed_flow listed;
@@ -110,7 +110,7 @@ sley_status sley_errand_flow(const struct sley_errand *errand)
     return st;
 }
 
-sley_status sley_errand_barrier(const struct sley_errand *errand)
+sley_status sley_errand_barrier(const struct sley_gpu_errand *errand)
 {
     struct sley_stamp stamp = {.kind = SLEY_CALL_BARRIER};
     countersign(&stamp, errand);
@@ -119,7 +119,7 @@ sley_status sley_errand_barrier(const struct sley_errand *errand)
     return st == SLEY_OK ? sley_call_end(&call, sley_exchange_sync(&call)) : st;
 }
 
-sley_status sley_errand_partials(const struct sley_errand *errand)
+sley_status sley_errand_partials(const struct sley_gpu_errand *errand)
 {
     const struct sley_device_span *sums = (const struct sley_device_span *)errand->payload;
     const struct sley_bridge *bridge = &errand->self->bridge;
@@ -148,7 +148,7 @@ static sley_status post(sley_comm *comm, const struct sley_message *message, cha
 }
 
 /* The messages lie one after another in `scratch`. */
-static sley_status exchange(const struct sley_errand *errand, char *scratch, size_t count)
+static sley_status exchange(const struct sley_gpu_errand *errand, char *scratch, size_t count)
 {
     const struct sley_message *messages = (const struct sley_message *)errand->payload;
     sley_status st = sley_group_start();
@@ -158,7 +158,7 @@ static sley_status exchange(const struct sley_errand *errand, char *scratch, siz
     return st == SLEY_OK ? ended : st;
 }
 
-sley_status sley_errand_messages(const struct sley_errand *errand)
+sley_status sley_errand_messages(const struct sley_gpu_errand *errand)
 {
     const struct sley_message *messages = (const struct sley_message *)errand->payload;
     size_t count = errand->bytes / sizeof *messages;

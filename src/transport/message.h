@@ -3,7 +3,7 @@
 #ifndef SLEY_TRANSPORT_MESSAGE_H
 #define SLEY_TRANSPORT_MESSAGE_H
 
-#include "base/text.h"
+#include "base/rankset.h"
 #include "transport/exposure.h"
 #include "transport/network.h"
 

@@ -2,7 +2,7 @@
 #ifndef SLEY_TRANSPORT_TRANSPORT_H
 #define SLEY_TRANSPORT_TRANSPORT_H
 
-#include "base/text.h"
+#include "base/rankset.h"
 
 #include <sley/net.h>
 #include <stdatomic.h>

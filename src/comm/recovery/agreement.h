@@ -11,7 +11,7 @@
 #ifndef SLEY_COMM_RECOVERY_AGREEMENT_H
 #define SLEY_COMM_RECOVERY_AGREEMENT_H
 
-#include "base/text.h"
+#include "base/rankset.h"
 #include "comm/hosts.h"
 
 enum sley_closure {
