@@ -2,7 +2,7 @@
 
 add_library(sley_cann SHARED
             barrier.c collective.c comm.c copy.c device.c error.c event.c executor.c gmm.c
-            gmm_check.c handle.c memory.c stream.c tensor.c transfer.c)
+            gmm_check.c handle.c memory.c message.c operation.c stream.c tensor.c)
 add_library(sley::sley_cann ALIAS sley_cann)
 target_include_directories(sley_cann PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_link_libraries(sley_cann PRIVATE sley Threads::Threads)
