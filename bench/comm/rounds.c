@@ -7,17 +7,9 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 #define ROUNDS 9
-
-double now_ms(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec * 1e-6;
-}
 
 void require(sley_status st)
 {
@@ -61,11 +53,6 @@ static double length_of(const struct round *round, int step)
     return last - first;
 }
 
-static int by_value(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 int run_benchmark(const struct benchmark *benchmark, int argc, char **argv)
 {
     int ranks = argc > 1 ? atoi(argv[1]) : 8;
@@ -90,9 +77,8 @@ int run_benchmark(const struct benchmark *benchmark, int argc, char **argv)
     }
     printf("%d ranks, %d rounds   median ms  worst ms\n", ranks, ROUNDS);
     for (int step = 0; step < MAX_STEPS && benchmark->steps[step]; step++) {
-        qsort(times[step], ROUNDS, sizeof(double), by_value);
-        printf("%-19s %9.2f %9.2f\n", benchmark->steps[step], times[step][ROUNDS / 2],
-               times[step][ROUNDS - 1]);
+        double median = median_of(times[step], ROUNDS);
+        printf("%-19s %9.2f %9.2f\n", benchmark->steps[step], median, times[step][ROUNDS - 1]);
     }
     return 0;
 }

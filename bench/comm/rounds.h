@@ -3,6 +3,8 @@
 #ifndef BENCH_COMM_ROUNDS_H
 #define BENCH_COMM_ROUNDS_H
 
+#include "../clock.h"
+
 #include <sley/sley.h>
 
 #include <pthread.h>
@@ -24,7 +26,6 @@ struct benchmark {
     void (*be_process)(struct round *round, int process); /* it may end by SIGKILL */
 };
 
-double now_ms(void);
 void require(sley_status st);
 
 /* The whole of main(), for the command line PROGRAM [RANKS]. */

@@ -1,5 +1,6 @@
 /* What watching costs: the bookkeeping that every collective does, and the CPU time of a rank that
  * waits. SLEY_HOSTS=0,1 adds the network's progress thread and heartbeats to the second. */
+#include "../clock.h"
 #include "comm/call.h"
 
 #include <sley/collective.h>
@@ -11,11 +12,6 @@
 
 #define CALLS 1000000
 #define ROUNDS 21
-
-static int by_value(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
 
 /* The failure check, the stamp with its hash and time, and the look for waiting peers. */
 static double bookkeeping_ns(sley_comm *comm)
@@ -29,8 +25,7 @@ static double bookkeeping_ns(sley_comm *comm)
             sley_call_end(&call, SLEY_OK);
         samples[round] = (double)(sley_now_ns() - start) / CALLS;
     }
-    qsort(samples, ROUNDS, sizeof *samples, by_value);
-    return samples[ROUNDS / 2];
+    return median_of(samples, ROUNDS);
 }
 
 static void *await_peer(void *comm)

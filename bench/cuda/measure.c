@@ -1,5 +1,7 @@
 #include "bench.h"
 
+#include "../clock.h"
+
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -87,7 +89,7 @@ void must_agree(const struct rank *self, const void *a, const void *b, size_t co
 struct entrant {
     struct contender *contender;
     cudaGraphExec_t graph; /* or null, to call from the host */
-    float milliseconds[SAMPLES];
+    double milliseconds[SAMPLES];
 };
 
 static void call_all(const struct rank *self, const struct entrant *entrant, const void *problem)
@@ -126,11 +128,6 @@ static float sample(const struct rank *self, const struct entrant *entrant, cons
     return milliseconds;
 }
 
-static int ascending(const void *a, const void *b)
-{
-    return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
-}
-
 void measure(const struct rank *self, struct contender *contenders, int count, const void *problem)
 {
     struct entrant entrants[2 * MAX_CONTENDERS];
@@ -150,9 +147,9 @@ void measure(const struct rank *self, struct contender *contenders, int count, c
         entrants[i % entered].milliseconds[i / entered] =
             sample(self, &entrants[i % entered], problem, events);
     for (struct entrant *entrant = entrants; entrant < entrants + entered; entrant++) {
-        qsort(entrant->milliseconds, SAMPLES, sizeof(float), ascending);
-        entrant->contender->microseconds = fmin(entrant->contender->microseconds,
-                                                1e3 * entrant->milliseconds[SAMPLES / 2] / CALLS);
+        double median = median_of(entrant->milliseconds, SAMPLES);
+        entrant->contender->microseconds =
+            fmin(entrant->contender->microseconds, 1e3 * median / CALLS);
         if (entrant->graph)
             MUST(cudaGraphExecDestroy(entrant->graph));
     }

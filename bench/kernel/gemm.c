@@ -5,6 +5,7 @@
  * A SHAPE is a name from the table below, or ROWS,ROWS,...xKxN. -x transposes x. SLEY_KERNEL picks
  * the family. The forms take turns, and each run reads weights that are not in any cache. */
 #include "kernel/gemm.h"
+#include "../clock.h"
 #include "base/memory.h"
 #include "base/settings.h"
 #include "base/util.h"
@@ -14,7 +15,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 #define MAX_GROUPS 64
@@ -158,13 +158,6 @@ static void run_group(struct bench *bench, const struct sley_gemm_weights *weigh
     }
 }
 
-static double now_ms(void)
-{
-    struct timespec t;
-    clock_gettime(CLOCK_MONOTONIC, &t);
-    return (double)t.tv_sec * 1e3 + (double)t.tv_nsec / 1e6;
-}
-
 static void prepare(struct bench *bench, const struct shape *shape, enum form form)
 {
     const sley_weights_format formats[FORMS] = {
@@ -216,11 +209,6 @@ static double time_run(struct bench *bench, const struct shape *shape, enum form
     return now_ms() - start;
 }
 
-static int compare(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 static void measure(struct bench *bench, const char *name)
 {
     const struct shape shape = parse_shape(name);
@@ -231,10 +219,8 @@ static void measure(struct bench *bench, const char *name)
     for (int round = 0; round < bench->rounds; round++)
         for (int form = 0; form < FORMS; form++)
             times[form][round] = time_run(bench, &shape, form);
-    for (int form = 0; form < FORMS; form++) {
-        qsort(times[form], bench->rounds, sizeof(double), compare);
-        median[form] = times[form][bench->rounds / 2];
-    }
+    for (int form = 0; form < FORMS; form++)
+        median[form] = median_of(times[form], bench->rounds);
     const double elements = (double)shape.k * (double)shape.n / 1e6;
     printf("%-18s %10.3f %8.1f %8.1f", name, median[PACKED],
            2 * elements * (double)shape.total_rows / median[PACKED],

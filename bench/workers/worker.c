@@ -1,5 +1,7 @@
 #include "worker.h"
 
+#include "../clock.h"
+
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -8,7 +10,6 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/un.h>
-#include <time.h>
 #include <unistd.h>
 
 #define MAX_TASKS 256
@@ -63,13 +64,6 @@ void *worker_alloc(size_t bytes)
     return memset(memory, 0, bytes);
 }
 
-static double now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
-
 static double time_calls(struct task *task, int64_t calls, void (*barrier)(void))
 {
     int64_t batch = task->rewrite ? 1 : calls;
@@ -80,10 +74,10 @@ static double time_calls(struct task *task, int64_t calls, void (*barrier)(void)
             task->rewrite(task);
         }
         barrier();
-        double start = now();
+        double start = now_seconds();
         for (int64_t i = 0; i < batch; i++)
             task->run(task);
-        seconds += now() - start;
+        seconds += now_seconds() - start;
     }
     return seconds;
 }
@@ -102,9 +96,9 @@ static void run_late(int driver, struct task *task, char **words)
     int64_t delay_us = next_number(&words);
     if (late_rank == own_rank)
         usleep((useconds_t)delay_us);
-    double start = now();
+    double start = now_seconds();
     task->run(task);
-    dprintf(driver, "%.9f %.9f\n", start, now());
+    dprintf(driver, "%.9f %.9f\n", start, now_seconds());
 }
 
 static void send_values(int driver, const struct task *task, char **words)

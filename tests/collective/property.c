@@ -1,6 +1,7 @@
 /* Seeded random sequences of every operation, type, op, size, algorithm and sub-communicator, with
  * random delays, against the model. An argument, if given, is the seed. With a second, the ranks
  * are placed on pretend hosts in many ways. */
+#include "collective/calls.h"
 #include "collective/model.h"
 #include "support/values.h"
 
@@ -11,21 +12,6 @@
 #define MOST_RANKS 16
 #define UNTOUCHED 0xa5
 #define MARGIN 64 /* bytes on either side of a buffer that must stay so */
-
-enum kind {
-    ALLREDUCE,
-    REDUCE,
-    REDUCE_SCATTER,
-    REDUCE_SCATTERV,
-    BROADCAST,
-    ALLGATHER,
-    ALLGATHERV,
-    ALLTOALL,
-    ALLTOALLV,
-    GATHER,
-    SCATTER,
-    KINDS
-};
 
 /* What all ranks draw alike, and then what is this rank's own. */
 struct trial {
@@ -47,28 +33,15 @@ struct trial {
 
 static uint64_t first_seed = 1;
 
-static bool is_v(enum kind kind)
-{
-    return kind == REDUCE_SCATTERV || kind == ALLGATHERV || kind == ALLTOALLV;
-}
-
 static bool reduces(const struct trial *trial)
 {
     return trial->kind < BROADCAST;
 }
 
-/* Whether a rank's input has a part for each rank. */
-static bool has_parts(enum kind kind)
-{
-    return kind == REDUCE_SCATTER || kind == REDUCE_SCATTERV || kind == ALLTOALL ||
-           kind == ALLTOALLV || kind == SCATTER;
-}
-
 static size_t count_between(const struct trial *trial, int from, int to)
 {
     enum kind kind = trial->kind;
-    if (((kind == REDUCE || kind == GATHER) && to != trial->root) ||
-        ((kind == BROADCAST || kind == SCATTER) && from != trial->root))
+    if (misses_root(kind, trial->root, from, to))
         return 0;
     if (!is_v(kind))
         return trial->count;
@@ -137,35 +110,10 @@ static void lay_out(struct trial *trial, uint64_t *own)
 
 static sley_status call(sley_comm *comm, const struct trial *t, sley_op op, sley_stream *stream)
 {
-    void *root_dst = t->rank == t->root ? t->dst : NULL;
-    const void *root_src = t->rank == t->root ? t->src : NULL;
-    switch (t->kind) {
-    case ALLREDUCE:
-        return sley_allreduce(comm, t->dst, t->src, t->count, t->dtype, op, stream);
-    case REDUCE:
-        return sley_reduce(comm, root_dst, t->src, t->count, t->dtype, op, t->root, stream);
-    case REDUCE_SCATTER:
-        return sley_reduce_scatter(comm, t->dst, t->src, t->count, t->dtype, op, stream);
-    case REDUCE_SCATTERV:
-        return sley_reduce_scatterv(comm, t->dst, t->src, t->src_counts, t->src_offsets, t->dtype,
-                                    op, stream);
-    case BROADCAST:
-        return sley_broadcast(comm, t->dst, root_src, t->count, t->dtype, t->root, stream);
-    case ALLGATHER:
-        return sley_allgather(comm, t->dst, t->src, t->count, t->dtype, stream);
-    case ALLGATHERV:
-        return sley_allgatherv(comm, t->dst, t->src, t->dst_counts, t->dst_offsets, t->dtype,
-                               stream);
-    case ALLTOALL:
-        return sley_alltoall(comm, t->dst, t->src, t->count, t->dtype, stream);
-    case ALLTOALLV:
-        return sley_alltoallv(comm, t->dst, t->dst_counts, t->dst_offsets, t->src, t->src_counts,
-                              t->src_offsets, t->dtype, stream);
-    case GATHER:
-        return sley_gather(comm, root_dst, t->src, t->count, t->dtype, t->root, stream);
-    default:
-        return sley_scatter(comm, t->dst, root_src, t->count, t->dtype, t->root, stream);
-    }
+    struct call made = {t->kind,       t->dst,         t->dst_counts, t->dst_offsets, t->src,
+                        t->src_counts, t->src_offsets, t->count,      t->dtype,       op,
+                        t->root};
+    return make_call(comm, &made, stream);
 }
 
 /* The model is slow, so a long reduction is checked at its ends and at a sample between. */

@@ -1,4 +1,5 @@
 /* Every collective on device buffers, bit for bit against the model that the host's tests use. */
+#include "collective/calls.h"
 #include "collective/model.h"
 #include "cuda/harness.h"
 #include "support/values.h"
@@ -10,21 +11,6 @@
 #define MAX_RANKS 9
 #define GUARD 32
 #define UNTOUCHED 0x5a
-
-enum kind {
-    ALLREDUCE,
-    REDUCE,
-    REDUCE_SCATTER,
-    REDUCE_SCATTERV, /* the last that reduces */
-    BROADCAST,
-    ALLGATHER,
-    ALLGATHERV,
-    ALLTOALL,
-    ALLTOALLV,
-    GATHER,
-    SCATTER,
-    KINDS
-};
 
 /* The same on all ranks. */
 struct trial {
@@ -42,70 +28,28 @@ struct side {
     size_t length;
 };
 
-static bool is_ragged(const struct trial *trial)
-{
-    return trial->kind == REDUCE_SCATTERV || trial->kind == ALLGATHERV || trial->kind == ALLTOALLV;
-}
-
 /* The elements that `from` gives `to`. */
 static size_t count_of(const struct trial *trial, int from, int to)
 {
     uint64_t state = trial->salt + (trial->kind == ALLGATHERV ? 0 : 16 * to) +
                      (trial->kind == REDUCE_SCATTERV ? 0 : from);
-    bool rooted_in = trial->kind == REDUCE || trial->kind == GATHER;
-    bool rooted_out = trial->kind == BROADCAST || trial->kind == SCATTER;
-    if ((rooted_in && to != trial->root) || (rooted_out && from != trial->root))
+    if (misses_root(trial->kind, trial->root, from, to))
         return 0;
-    return is_ragged(trial) ? random_bits(&state) % (trial->count + 1) : trial->count;
+    return is_v(trial->kind) ? random_bits(&state) % (trial->count + 1) : trial->count;
 }
 
 static struct side side_of(const struct trial *trial, int rank, int ranks, bool is_dst)
 {
     enum kind kind = trial->kind;
-    bool each = is_dst ? kind >= ALLGATHER && kind <= GATHER
-                       : kind == REDUCE_SCATTER || kind == REDUCE_SCATTERV || kind == ALLTOALL ||
-                             kind == ALLTOALLV || kind == SCATTER;
+    bool each = is_dst ? kind >= ALLGATHER && kind <= GATHER : has_parts(kind);
     struct side side = {0};
     for (int r = 0; r < ranks; r++) {
         side.counts[r] = is_dst ? count_of(trial, r, rank) : count_of(trial, rank, r);
-        side.offsets[r] = each ? side.length + (is_ragged(trial) ? 3 : 0) : 0;
+        side.offsets[r] = each ? side.length + (is_v(trial->kind) ? 3 : 0) : 0;
         if (side.offsets[r] + side.counts[r] > side.length)
             side.length = side.offsets[r] + side.counts[r];
     }
     return side;
-}
-
-static sley_status call(const struct rank *self, const struct trial *t, sley_op op, void *dst,
-                        const struct side *in, const void *src, const struct side *out)
-{
-    sley_comm *comm = self->comm;
-    sley_stream *stream = self->stream;
-    switch (t->kind) {
-    case ALLREDUCE:
-        return sley_allreduce(comm, dst, src, t->count, t->dtype, op, stream);
-    case REDUCE:
-        return sley_reduce(comm, dst, src, t->count, t->dtype, op, t->root, stream);
-    case REDUCE_SCATTER:
-        return sley_reduce_scatter(comm, dst, src, t->count, t->dtype, op, stream);
-    case REDUCE_SCATTERV:
-        return sley_reduce_scatterv(comm, dst, src, out->counts, out->offsets, t->dtype, op,
-                                    stream);
-    case BROADCAST:
-        return sley_broadcast(comm, dst, src, t->count, t->dtype, t->root, stream);
-    case ALLGATHER:
-        return sley_allgather(comm, dst, src, t->count, t->dtype, stream);
-    case ALLGATHERV:
-        return sley_allgatherv(comm, dst, src, in->counts, in->offsets, t->dtype, stream);
-    case ALLTOALL:
-        return sley_alltoall(comm, dst, src, t->count, t->dtype, stream);
-    case ALLTOALLV:
-        return sley_alltoallv(comm, dst, in->counts, in->offsets, src, out->counts, out->offsets,
-                              t->dtype, stream);
-    case GATHER:
-        return sley_gather(comm, dst, src, t->count, t->dtype, t->root, stream);
-    default:
-        return sley_scatter(comm, dst, src, t->count, t->dtype, t->root, stream);
-    }
 }
 
 static void expect(char *dst, const struct rank *self, const struct trial *trial,
@@ -135,7 +79,7 @@ static void run_trial(struct rank *self, const struct trial *trial)
     size_t dst = (src + out.length * size) / 16 * 16 + GUARD +
                  (random_bits(&state) % 3 ? 0 : random_bits(&state) % 16);
     size_t bytes = dst + in.length * size + GUARD;
-    if (random_bits(&state) % 3 == 0 && !is_ragged(trial)) {
+    if (random_bits(&state) % 3 == 0 && !is_v(trial->kind)) {
         if (in.length <= out.length)
             dst = src + (in.length < out.length ? out.offsets[self->rank] * size : 0);
         else
@@ -152,7 +96,10 @@ static void run_trial(struct rank *self, const struct trial *trial)
     sley_op op = model_make_op(self->comm, trial->op, trial->dtype);
     CHECK_OK(sley_comm_force(self->comm,
                              &(sley_choice){sizeof(sley_choice), .algorithm = trial->algorithm}));
-    CHECK_OK(call(self, trial, op, image + dst, &in, image + src, &out));
+    struct call call = {trial->kind,  image + dst, in.counts,   in.offsets,
+                        image + src,  out.counts,  out.offsets, trial->count,
+                        trial->dtype, op,          trial->root};
+    CHECK_OK(make_call(self->comm, &call, self->stream));
     if (trial->op > SLEY_BXOR)
         CHECK_OK(sley_op_destroy(self->comm, op));
     expect(wanted + dst, self, trial, &in);
