@@ -1,2 +1,2 @@
 sley_objects(sley_device attach.c bridge.c collective.c errands.c facts.c gmm.c launch.c load.c
-             multiplier.c pointer.c share.c slab.c stream.c watch.c window.c)
+             message.c multiplier.c pointer.c share.c slab.c stream.c watch.c window.c)

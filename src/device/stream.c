@@ -4,6 +4,7 @@
 #include "device/collective.h"
 #include "device/gmm.h"
 #include "device/load.h"
+#include "device/message.h"
 #include "device/pointer.h"
 #include "device/window.h"
 
