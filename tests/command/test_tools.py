@@ -35,6 +35,9 @@ def test_help(command):
         ("gmm -n 2 --x a --weight b --rows 1.5 -o y", 'count 1 is "1.5"'),
         ("bench gmm --shape huge", "dense-prefill"),
         ("bench gmm -K 8", "together"),
+        ("bench gmm --block 32", "only for --weights int8 or int4"),
+        ("bench fused --weights int4 --block 48", 'multiple of 32, or "channel", not "48"'),
+        ("gmm -n 2 --x a --weight b --weights kn -o y", "packed|plain|lossless|int8|int4"),
         pytest.param(f"bench gmm -K1 -N1 --rows {'1,' * 1025}", "more than 1024", id="groups"),
     ],
 )

@@ -16,11 +16,12 @@ add_executable(sley_command
   bench/collective.c bench/collective_list.c bench/collective_trial.c bench/results.c
   bench/moe.c bench/moe_trial.c
   bench/gmm.c bench/gmm_trial.c bench/onesided.c bench/onesided_trial.c bench/timing.c
+  bench/rotation.c bench/values.c
   commands/bench.c commands/demo.c commands/gmm.c commands/info.c commands/run.c commands/tune.c
   commands/explain.c commands/top.c flight/attach.c flight/record.c flight/show.c flight/verdict.c
   files/input.c files/output.c files/paths.c
   launch/communicator.c launch/family.c launch/launch.c launch/nodes.c launch/topology.c
-  layer/assemble.c layer/layer.c layer/random.c layer/reference.c
+  layer/assemble.c layer/layer.c layer/packing.c layer/random.c layer/reference.c
   tune/contest.c tune/figures.c)
 set_target_properties(sley_command PROPERTIES OUTPUT_NAME sley)
 target_link_libraries(sley_command PRIVATE sley_formats PkgConfig::HWLOC m)

@@ -103,7 +103,11 @@ static _Noreturn void show_help(const struct syntax *syntax)
     printf("Usage: %s %s\n\n%s\n\n", command_name, syntax->usage, syntax->about);
     for (const struct flag *flag = syntax->flags; flag->names; flag++) {
         int width = printf("  %s %s", flag->names, flag->value ? flag->value : "");
-        printf("%*s%s\n", (int)max64(HELP_COLUMN - width, 1), "", flag->help);
+        if (width >= HELP_COLUMN) {
+            printf("\n");
+            width = 0;
+        }
+        printf("%*s%s\n", HELP_COLUMN - width, "", flag->help);
     }
     exit(EXIT_SUCCESS);
 }

@@ -1,6 +1,6 @@
 /* sley bench fused: each operator of the fused family beside its separate steps. */
 #include "bench/fused_trial.h"
-#include "bench/gmm_trial.h"
+#include "bench/rotation.h"
 #include "cli.h"
 #include "launch/launch.h"
 #include "util.h"
@@ -36,20 +36,23 @@ struct request {
 static json_t *as_json(const struct fused_trial *trial, const sley_comm *comm, const char *kernel)
 {
     const double *ms = trial->timing.median_ms;
-    return json_pack("{ss sI sI sI ss si si ss si sf sf sf}", "op", ops[trial->op].name, "rows",
+    return json_pack("{ss sI sI sI ss ss si si ss si sf sf sf}", "op", ops[trial->op].name, "rows",
                      (json_int_t)trial->m, "K", (json_int_t)trial->k, "N", (json_int_t)trial->n,
-                     "dtype", sley_dtype_name(trial->dtype), "ranks", sley_comm_size(comm),
-                     "threads", sley_comm_threads(comm), "kernel", kernel, "rounds",
-                     trial->timing.rounds, "fused_ms", ms[FUSED_AS_ONE], "steps_ms",
-                     ms[FUSED_IN_STEPS], "main_ms", ms[FUSED_MAIN_STEP]);
+                     "dtype", sley_dtype_name(trial->dtype), "weights",
+                     packing_name(trial->packing.format), "ranks", sley_comm_size(comm), "threads",
+                     sley_comm_threads(comm), "kernel", kernel, "rounds", trial->timing.rounds,
+                     "fused_ms", ms[FUSED_AS_ONE], "steps_ms", ms[FUSED_IN_STEPS], "main_ms",
+                     ms[FUSED_MAIN_STEP]);
 }
 
-static void print_heading(sley_dtype dtype, const sley_comm *comm, const char *kernel)
+static void print_heading(const struct fused_trial *trial, const sley_comm *comm,
+                          const char *kernel)
 {
     int ranks = sley_comm_size(comm);
     int threads = sley_comm_threads(comm);
-    printf("%d rank%s of %d thread%s, %s, %s kernels; medians of the slowest rank\n\n", ranks,
-           plural(ranks), threads, plural(threads), sley_dtype_name(dtype), kernel);
+    printf("%d rank%s of %d thread%s, %s, %s weights, %s kernels; medians of the slowest rank\n\n",
+           ranks, plural(ranks), threads, plural(threads), sley_dtype_name(trial->dtype),
+           packing_name(trial->packing.format), kernel);
     printf("%-16s %6s %6s %6s %10s %10s %10s %8s\n", "op", "rows", "K", "N", "fused_ms", "steps_ms",
            "main_ms", "speed-up");
 }
@@ -80,7 +83,7 @@ static sley_status run_trials(sley_comm *comm, void *context)
     const char *kernel = "";
     sley_status st = sley_kernel_name(&kernel);
     if (prints && !request->json)
-        print_heading(request->common.dtype, comm, kernel);
+        print_heading(&request->common, comm, kernel);
     json_t *list = json_array();
     int trials = (request->op ? 1 : FUSED_OPS_END - FUSED_SWIGLU) * request->row_counts;
     for (int i = 0; i < trials && st == SLEY_OK; i++) {
@@ -104,6 +107,8 @@ static int fused_main(char **words)
     struct request request = {.launch = {.ranks = 2, .grace_seconds = LAUNCH_GRACE_SECONDS}};
     const char *rows = "2,32,1024";
     int dtype = 0;
+    int format = 0;
+    const char *block = NULL;
     int64_t milliseconds = 1000;
     const struct flag flags[] = {
         cli_ranks_flag(&request.launch.ranks, "Number of ranks (default 2)"),
@@ -112,6 +117,8 @@ static int fused_main(char **words)
         {"-K", "K", "The K of each rank", .number = &request.common.k, .low = 1, .high = INT32_MAX},
         {"-N", "N", "The columns of y", .number = &request.common.n, .low = 1, .high = INT32_MAX},
         cli_dtype_flag(&dtype, "The type of x, the weights and y (default bf16)"),
+        packing_weights_flag(&format),
+        packing_block_flag(&block),
         {"--time", "MS", "Milliseconds to spend timing each line (default 1000)",
          .number = &milliseconds, .high = 3600000},
         {"--json", NULL, "Print a JSON list with an object for each line", .on = &request.json},
@@ -125,8 +132,9 @@ static int fused_main(char **words)
     cli_parse(&syntax, words);
     request.row_counts = cli_rows(rows, request.rows);
     request.common.dtype = cli_dtype(dtype, SLEY_BF16);
+    request.common.packing = packing_of(format, block);
     request.common.seconds = (double)milliseconds / 1e3;
-    request.common.rotation_bytes = gmm_rotation_bytes(request.launch.ranks);
+    request.common.rotation_bytes = rotation_bytes(request.launch.ranks);
     return launch_communicator(&request.launch, run_trials, &request);
 }
 

@@ -1,5 +1,7 @@
 #include "bench/fused_trial.h"
 
+#include "bench/rotation.h"
+#include "files/array.h"
 #include "layer/random.h"
 #include "layer/reference.h"
 
@@ -8,9 +10,9 @@
 #define MIN_ROUNDS 5
 #define MAX_COPIES 1024 /* bounds the set-up for tiny weights, which then fit in a cache */
 
-/* One copy of the weights. Every call takes the next, so none finds its weights in a cache. */
+/* The weights for one call. */
 struct copy {
-    sley_weights *plain, *gated;
+    const sley_weights *single, *gated;
 };
 
 struct state {
@@ -24,8 +26,8 @@ struct state {
     sley_tensor sums, own_sums; /* in fp32 */
     sley_tensor residual, residual_out, scales;
     sley_norm norm;
-    struct copy *copies;
-    int64_t copy_count, calls;
+    struct rotation single, gated;
+    int64_t calls;
 };
 
 /* After a failure the views have no data, and `*st` says so. */
@@ -88,21 +90,23 @@ static sley_status make_operands(struct state *state)
 
 static sley_status make_copies(struct state *state)
 {
-    const sley_tensor *weight = &state->weight;
-    bool gated = state->trial->op == FUSED_SWIGLU;
-    int64_t bytes = weight->shape[0] * weight->shape[1] * (int64_t)sley_dtype_size(weight->dtype);
-    state->copy_count =
-        bytes ? min64(state->trial->rotation_bytes / (bytes << gated) + 1, MAX_COPIES) : 1;
-    state->copies = pool_alloc(&state->pool, state->copy_count, sizeof *state->copies);
-    sley_status st = state->copies ? SLEY_OK : SLEY_ENOMEM;
-    for (int64_t c = 0; bytes && c < state->copy_count && st == SLEY_OK; c++) {
-        st = sley_weights_pack(&state->copies[c].plain, weight, 1, NULL);
-        if (st == SLEY_OK && gated)
-            st = sley_weights_pack(
-                &state->copies[c].gated, weight, 1,
-                &(sley_weights_options){sizeof(sley_weights_options), .gated = 1});
-    }
+    const struct fused_trial *trial = state->trial;
+    if (trial->op == FUSED_ALLREDUCE_NORM)
+        return SLEY_OK;
+    int64_t each = view_count(&state->weight, 2) * (int64_t)sley_dtype_size(trial->dtype);
+    int64_t bytes = min64(trial->rotation_bytes, times(each, MAX_COPIES));
+    sley_weights_options options = packing_options(&trial->packing);
+    sley_status st =
+        rotation_pack(&state->single, &state->pool, bytes, &state->weight, 1, &options);
+    options.gated = 1;
+    if (st == SLEY_OK && trial->op == FUSED_SWIGLU)
+        st = rotation_pack(&state->gated, &state->pool, bytes, &state->weight, 1, &options);
     return st;
+}
+
+static const sley_weights *copy_for(const struct rotation *rotation, int64_t call)
+{
+    return rotation->count ? rotation->copies[call % rotation->count] : NULL;
 }
 
 static size_t count_of(const sley_tensor *matrix)
@@ -113,7 +117,7 @@ static size_t count_of(const sley_tensor *matrix)
 static sley_status run_as_one(const struct state *state, const struct copy *copy)
 {
     const sley_tensor *y = &state->y[FUSED_AS_ONE];
-    sley_matmul_options options = {sizeof options, .packed = copy->plain};
+    sley_matmul_options options = {sizeof options, .packed = copy->single};
     switch (state->trial->op) {
     case FUSED_SWIGLU:
         options.packed = copy->gated;
@@ -137,7 +141,7 @@ static sley_status run_main_step(const struct state *state, const struct copy *c
     if (state->trial->op == FUSED_ALLREDUCE_NORM)
         return sley_allreduce(state->comm, y->data, state->x.data, count_of(y), y->dtype, SLEY_SUM,
                               NULL);
-    const sley_matmul_options options = {sizeof options, .packed = copy->plain};
+    const sley_matmul_options options = {sizeof options, .packed = copy->single};
     return sley_matmul(state->comm, y, &state->x, NULL, &options, NULL);
 }
 
@@ -195,10 +199,11 @@ static sley_status run_in_steps(const struct state *state, const struct copy *co
 static sley_status run_form(void *context, int form)
 {
     struct state *state = context;
-    const struct copy *copy = &state->copies[state->calls++ % state->copy_count];
+    const int64_t call = state->calls++;
+    const struct copy copy = {copy_for(&state->single, call), copy_for(&state->gated, call)};
     if (form == FUSED_MAIN_STEP)
-        return run_main_step(state, copy, &state->y[form]);
-    return form == FUSED_AS_ONE ? run_as_one(state, copy) : run_in_steps(state, copy);
+        return run_main_step(state, &copy, &state->y[form]);
+    return form == FUSED_AS_ONE ? run_as_one(state, &copy) : run_in_steps(state, &copy);
 }
 
 /* The bits are the same, except that two activations may round to neighbours. */
@@ -232,10 +237,8 @@ sley_status fused_trial_run(struct fused_trial *trial, sley_comm *comm)
         st = timing_measure(&trial->timing, comm);
     if (st == SLEY_OK)
         st = compare_forms(&state);
-    for (int64_t c = 0; state.copies && c < state.copy_count; c++) {
-        sley_weights_destroy(state.copies[c].plain);
-        sley_weights_destroy(state.copies[c].gated);
-    }
+    rotation_release(&state.single);
+    rotation_release(&state.gated);
     pool_release(&state.pool);
     return st;
 }

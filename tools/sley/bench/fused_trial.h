@@ -3,6 +3,7 @@
 #define SLEY_TOOL_BENCH_FUSED_TRIAL_H
 
 #include "bench/timing.h"
+#include "layer/packing.h"
 
 /* In the order of the choices of --op. */
 enum fused_op {
@@ -26,6 +27,7 @@ struct fused_trial {
     enum fused_op op;
     int64_t m, k, n; /* the rows of all ranks; one rank's K and N */
     sley_dtype dtype;
+    struct packing packing;
     int64_t rotation_bytes; /* that this rank's copies of the weights add up to, at least */
     double seconds;
     struct timing timing; /* the results */

@@ -1,5 +1,7 @@
 /* sley bench gmm: the fused operator beside its unfused form and the matmul alone. */
 #include "bench/gmm_trial.h"
+#include "bench/rotation.h"
+#include "bench/values.h"
 #include "cli.h"
 #include "launch/launch.h"
 #include "util.h"
@@ -28,8 +30,11 @@ static const struct shape named_shapes[] = {
     {"dense-prefill", "1024", 3072, 1408},
 };
 
-static const char *const weights_names[] = {
-    [GMM_PACKED] = "packed", [GMM_KN] = "kn", [GMM_NK] = "nk"};
+/* The choices of --weights that follow those of a packing. */
+enum {
+    CHOICE_KN = SLEY_WEIGHTS_INT4 + 2,
+    CHOICE_NK
+};
 
 struct request {
     struct launch launch;
@@ -39,6 +44,13 @@ struct request {
     struct gmm_trial common; /* all but the shape */
     bool json;
 };
+
+static const char *weights_name(const struct gmm_trial *trial)
+{
+    if (trial->storage == GMM_PACKED)
+        return packing_name(trial->packing.format);
+    return trial->storage == GMM_KN ? "kn" : "nk";
+}
 
 static double gigaflops(const struct gmm_trial *trial, int ranks)
 {
@@ -53,13 +65,19 @@ static json_t *as_json(const char *name, const struct gmm_trial *trial, const sl
     for (int g = 0; g < trial->groups; g++)
         json_array_append_new(rows, json_integer(trial->rows[g]));
     const double *ms = trial->timing.median_ms;
-    return json_pack("{ss so sI sI ss ss si si ss sI si sf sf sf sf}", "shape", name, "rows", rows,
-                     "K", (json_int_t)trial->k, "N", (json_int_t)trial->n, "dtype",
-                     sley_dtype_name(trial->dtype), "weights", weights_names[trial->weights],
-                     "ranks", sley_comm_size(comm), "threads", sley_comm_threads(comm), "kernel",
-                     kernel, "copies", (json_int_t)trial->copies, "rounds", trial->timing.rounds,
-                     "fused_ms", ms[GMM_FUSED], "unfused_ms", ms[GMM_UNFUSED], "matmul_ms",
-                     ms[GMM_MATMUL], "gflops", gigaflops(trial, sley_comm_size(comm)));
+    json_t *object = json_pack(
+        "{ss so sI sI ss ss ss sf si si ss sI si sf sf sf sf}", "shape", name, "rows", rows, "K",
+        (json_int_t)trial->k, "N", (json_int_t)trial->n, "dtype", sley_dtype_name(trial->dtype),
+        "weights", weights_name(trial), "format", packing_name(trial->format), "bits", trial->bits,
+        "ranks", sley_comm_size(comm), "threads", sley_comm_threads(comm), "kernel", kernel,
+        "copies", (json_int_t)trial->copies, "rounds", trial->timing.rounds, "fused_ms",
+        ms[GMM_FUSED], "unfused_ms", ms[GMM_UNFUSED], "matmul_ms", ms[GMM_MATMUL], "gflops",
+        gigaflops(trial, sley_comm_size(comm)));
+    if (gmm_trial_has_plain(trial)) {
+        json_object_set_new(object, "plain_ms", json_real(ms[GMM_PLAIN]));
+        json_object_set_new(object, "speed_up", json_real(trial->timing.over_first[GMM_PLAIN]));
+    }
+    return object;
 }
 
 static void print_heading(const struct gmm_trial *trial, const sley_comm *comm, const char *kernel)
@@ -68,17 +86,24 @@ static void print_heading(const struct gmm_trial *trial, const sley_comm *comm, 
     int threads = sley_comm_threads(comm);
     printf("%d rank%s of %d thread%s, %s, %s weights, %s kernels; medians of the slowest rank\n\n",
            ranks, plural(ranks), threads, plural(threads), sley_dtype_name(trial->dtype),
-           weights_names[trial->weights], kernel);
-    printf("%-13s %6s %6s %6s %6s %10s %10s %10s %8s\n", "shape", "groups", "rows", "K", "N",
-           "fused_ms", "unfused_ms", "matmul_ms", "GFLOP/s");
+           weights_name(trial), kernel);
+    printf("%-13s %6s %6s %6s %6s %8s %5s %10s %10s %10s %8s", "shape", "groups", "rows", "K", "N",
+           "format", "bits", "fused_ms", "unfused_ms", "matmul_ms", "GFLOP/s");
+    if (gmm_trial_has_plain(trial))
+        printf(" %10s %8s", "plain_ms", "speed-up");
+    printf("\n");
 }
 
 static void print_row(const char *name, const struct gmm_trial *trial, int ranks)
 {
     const double *ms = trial->timing.median_ms;
-    printf("%-13s %6d %6" PRId64 " %6" PRId64 " %6" PRId64 " %10.3f %10.3f %10.3f %8.1f\n", name,
-           trial->groups, gmm_trial_rows(trial), trial->k, trial->n, ms[GMM_FUSED], ms[GMM_UNFUSED],
-           ms[GMM_MATMUL], gigaflops(trial, ranks));
+    printf("%-13s %6d %6" PRId64 " %6" PRId64 " %6" PRId64 " %8s %5.2f %10.3f %10.3f %10.3f %8.1f",
+           name, trial->groups, gmm_trial_rows(trial), trial->k, trial->n,
+           packing_name(trial->format), trial->bits, ms[GMM_FUSED], ms[GMM_UNFUSED], ms[GMM_MATMUL],
+           gigaflops(trial, ranks));
+    if (gmm_trial_has_plain(trial))
+        printf(" %10.3f %8.2f", ms[GMM_PLAIN], trial->timing.over_first[GMM_PLAIN]);
+    printf("\n");
     fflush(stdout);
 }
 
@@ -136,13 +161,32 @@ static void choose_shapes(struct request *request, const char *name)
     request->shape_count = given || name ? 1 : COUNT(named_shapes);
 }
 
+static void choose_weights(struct gmm_trial *trial, int choice, const char *block)
+{
+    trial->storage = choice == CHOICE_KN ? GMM_KN : choice == CHOICE_NK ? GMM_NK : GMM_PACKED;
+    trial->packing = packing_of(trial->storage == GMM_PACKED ? choice : 0, block);
+}
+
+static int launch_shapes(struct request *request, const char *values)
+{
+    struct pool pool = {0};
+    request->common.rotation_bytes = rotation_bytes(request->launch.ranks);
+    sley_status st = values ? values_select(&request->common.values, &pool, values) : SLEY_OK;
+    int status = st == SLEY_OK ? launch_communicator(&request->launch, run_shapes, request)
+                               : cli_exit_status(st);
+    pool_release(&pool);
+    return status;
+}
+
 static int gmm_main(char **words)
 {
     struct request request = {.launch = {.ranks = 2, .grace_seconds = LAUNCH_GRACE_SECONDS},
                               .custom.name = "custom"};
     const char *name = NULL;
     int dtype = 0;
-    int weights = GMM_PACKED;
+    int weights = 0;
+    const char *block = NULL;
+    const char *values = NULL;
     int64_t milliseconds = 1000;
     const struct flag flags[] = {
         cli_ranks_flag(&request.launch.ranks, "Number of ranks (default 2)"),
@@ -153,8 +197,12 @@ static int gmm_main(char **words)
         {"-N", "N", "The number of columns", .number = &request.custom.n, .low = 1,
          .high = MAX_LENGTH},
         cli_dtype_flag(&dtype, "The type of x, the weights and y (default bf16)"),
-        {"--weights", "packed|kn|nk", "Prepacked (the default), or used in place",
+        {"--weights", PACKING_CHOICES "|kn|nk",
+         "Packed in the library's default format, in a given one, or used in place",
          .choice = &weights},
+        packing_block_flag(&block),
+        {"--values", "FILE[:GLOB]",
+         "Fill the weights from a checkpoint (default: random, bell-shaped)", .text = &values},
         {"--time", "MS", "Milliseconds to spend timing each shape (default 1000)",
          .number = &milliseconds, .high = 3600000},
         {"--json", NULL, "Print a JSON list with an object for each shape", .on = &request.json},
@@ -170,11 +218,10 @@ static int gmm_main(char **words)
     cli_parse(&syntax, words);
     choose_shapes(&request, name);
     request.common.dtype = cli_dtype(dtype, SLEY_BF16);
-    request.common.weights = (enum gmm_weights)weights;
+    choose_weights(&request.common, weights, block);
     request.common.seconds = (double)milliseconds / 1e3;
     launch_join(&request.launch);
-    request.common.rotation_bytes = gmm_rotation_bytes(request.launch.ranks);
-    return launch_communicator(&request.launch, run_shapes, &request);
+    return launch_shapes(&request, values);
 }
 
 const struct command gmm_benchmark = {"gmm", "The grouped matmul fused with its allreduce",

@@ -1,24 +1,24 @@
 #include "bench/gmm_trial.h"
 
-#include "files/array.h"
-#include "launch/topology.h"
+#include "bench/rotation.h"
+#include "bench/values.h"
 #include "layer/random.h"
 #include "layer/reference.h"
 
 #include <math.h>
 #include <string.h>
 
-/* The least that all ranks' copies of the weights add up to: a virtual machine may report any
- * size for its cache. */
-#define MIN_ROTATION_BYTES (INT64_C(512) << 20)
 #define MIN_ROUNDS 5
-/* Bounds the set-up for tiny weights, which then fit in a cache. Counts copies times groups. */
-#define MAX_MATRICES 16384
 
-/* One copy of the weights. Every call takes the next, so none finds its weights in a cache. */
-struct copy {
-    sley_weights *packed;
+struct plans {
     sley_gmm_plan *fused, *local;
+};
+
+/* The copies of the weights in one format, and the plans of each. */
+struct copies {
+    struct rotation packed;
+    struct plans *plans;
+    int64_t count, calls;
 };
 
 struct state {
@@ -27,8 +27,8 @@ struct state {
     struct pool pool;
     sley_tensor x, y, partial, rows;
     sley_tensor weights; /* [groups, K, N] */
-    struct copy *copies;
-    int64_t calls;
+    sley_tensor *views;  /* scratch space for one of each group */
+    struct copies own, plain;
 };
 
 int64_t gmm_trial_rows(const struct gmm_trial *trial)
@@ -37,17 +37,6 @@ int64_t gmm_trial_rows(const struct gmm_trial *trial)
     for (int g = 0; g < trial->groups; g++)
         rows += trial->rows[g];
     return rows;
-}
-
-int64_t gmm_rotation_bytes(int64_t ranks)
-{
-    struct topology topology;
-    int64_t cache = 0;
-    if (topology_load(&topology) == SLEY_OK) {
-        cache = topology_cache_bytes(&topology);
-        topology_free(&topology);
-    }
-    return max64(2 * cache, MIN_ROTATION_BYTES) / ranks;
 }
 
 static int64_t weight_elements(const struct gmm_trial *trial)
@@ -60,6 +49,16 @@ static int64_t weight_bytes(const struct gmm_trial *trial)
     return times(weight_elements(trial), (int64_t)sley_dtype_size(trial->dtype));
 }
 
+/* Zeroes, if a checkpoint's values will follow. */
+static void *make_weights(struct state *state, uint64_t *seed)
+{
+    const struct gmm_trial *trial = state->trial;
+    if (trial->values.count > 0)
+        return pool_alloc(&state->pool, weight_elements(trial), sley_dtype_size(trial->dtype));
+    return random_values(&state->pool, seed, trial->dtype, weight_elements(trial),
+                         1 / sqrtf((float)trial->k));
+}
+
 static sley_status make_operands(struct state *state)
 {
     const struct gmm_trial *trial = state->trial;
@@ -69,65 +68,105 @@ static sley_status make_operands(struct state *state)
     void *partial = y ? pool_alloc(&state->pool, times(m, trial->n), sizeof(float)) : NULL;
     void *x =
         partial ? random_values(&state->pool, &seed, trial->dtype, times(m, trial->k), 1) : NULL;
-    void *weights = x ? random_values(&state->pool, &seed, trial->dtype, weight_elements(trial),
-                                      1 / sqrtf((float)trial->k))
-                      : NULL;
-    if (!weights)
+    void *weights = x ? make_weights(state, &seed) : NULL;
+    state->views = weights ? pool_alloc(&state->pool, trial->groups, sizeof *state->views) : NULL;
+    if (!state->views)
         return SLEY_ENOMEM;
     state->x = sley_matrix(x, trial->dtype, m, trial->k);
     state->y = sley_matrix(y, trial->dtype, m, trial->n);
     state->partial = sley_matrix(partial, SLEY_F32, m, trial->n);
     state->rows = sley_vector(trial->rows, SLEY_I64, trial->groups);
-    bool nk = trial->weights == GMM_NK;
+    bool nk = trial->storage == GMM_NK;
     const int64_t shape[] = {trial->groups, nk ? trial->n : trial->k, nk ? trial->k : trial->n};
     state->weights = sley_tensor_dense(weights, trial->dtype, 3, shape);
     if (nk)
         state->weights = sley_transposed(state->weights);
-    return SLEY_OK;
+    if (trial->values.count == 0)
+        return SLEY_OK;
+    return values_fill(&state->weights, &trial->values, sley_comm_rank(state->comm),
+                       sley_comm_size(state->comm));
 }
 
-/* `views` is scratch space. `memory` receives weights that are used in place. */
-static sley_status make_copy(struct copy *copy, const struct state *state, sley_tensor *views,
-                             void *memory)
+/* The groups of weights that are laid out as the state's, but lie at `data`. */
+static const sley_tensor *views_at(const struct state *state, void *data)
+{
+    sley_tensor stack = state->weights;
+    stack.data = data;
+    for (int g = 0; g < state->trial->groups; g++)
+        state->views[g] = view_index(stack, g);
+    return state->views;
+}
+
+static sley_status make_plans(struct plans *plans, const struct state *state,
+                              const sley_tensor *weight, const sley_weights *packed)
+{
+    sley_gmm_desc desc = {
+        .size = sizeof desc, .groups = state->trial->groups, .weight = weight, .packed = packed};
+    sley_status st = sley_gmm_plan_create(&plans->fused, state->comm, &desc);
+    desc.collective = SLEY_GMM_LOCAL;
+    return st == SLEY_OK ? sley_gmm_plan_create(&plans->local, state->comm, &desc) : st;
+}
+
+static sley_status reserve_plans(struct copies *copies, struct pool *pool, int64_t count)
+{
+    copies->plans = pool_alloc(pool, count, sizeof *copies->plans);
+    copies->count = copies->plans ? count : 0;
+    return copies->plans ? SLEY_OK : SLEY_ENOMEM;
+}
+
+static sley_status copy_in_place(struct copies *copies, struct state *state)
 {
     const struct gmm_trial *trial = state->trial;
-    sley_tensor stack = state->weights;
-    if (memory)
-        stack.data = memcpy(memory, stack.data, (size_t)weight_bytes(trial));
-    for (int g = 0; g < trial->groups; g++)
-        views[g] = view_index(stack, g);
+    int64_t bytes = weight_bytes(trial);
+    int64_t count = rotation_copies(trial->rotation_bytes, bytes, trial->groups);
+    char *memory = pool_alloc(&state->pool, count, (size_t)bytes);
+    sley_status st = memory ? reserve_plans(copies, &state->pool, count) : SLEY_ENOMEM;
+    for (int64_t c = 0; c < count && st == SLEY_OK; c++) {
+        void *copy = memcpy(memory + c * bytes, state->weights.data, (size_t)bytes);
+        st = make_plans(&copies->plans[c], state, views_at(state, copy), NULL);
+    }
+    return st;
+}
+
+static sley_status copy_packed(struct copies *copies, struct state *state,
+                               const struct packing *packing)
+{
+    const sley_weights_options options = packing_options(packing);
     sley_status st =
-        memory ? SLEY_OK : sley_weights_pack(&copy->packed, views, trial->groups, NULL);
-    sley_gmm_desc desc = {.size = sizeof desc,
-                          .groups = trial->groups,
-                          .weight = memory ? views : NULL,
-                          .packed = copy->packed};
+        rotation_pack(&copies->packed, &state->pool, state->trial->rotation_bytes,
+                      views_at(state, state->weights.data), state->trial->groups, &options);
     if (st == SLEY_OK)
-        st = sley_gmm_plan_create(&copy->fused, state->comm, &desc);
-    desc.collective = SLEY_GMM_LOCAL;
-    return st == SLEY_OK ? sley_gmm_plan_create(&copy->local, state->comm, &desc) : st;
+        st = reserve_plans(copies, &state->pool, copies->packed.count);
+    for (int64_t c = 0; c < copies->count && st == SLEY_OK; c++)
+        st = make_plans(&copies->plans[c], state, NULL, copies->packed.copies[c]);
+    return st;
+}
+
+static void release_copies(struct copies *copies)
+{
+    for (int64_t c = 0; c < copies->count; c++) {
+        sley_gmm_plan_destroy(copies->plans[c].fused);
+        sley_gmm_plan_destroy(copies->plans[c].local);
+    }
+    rotation_release(&copies->packed);
 }
 
 static sley_status make_copies(struct state *state)
 {
     const struct gmm_trial *trial = state->trial;
-    int64_t bytes = weight_bytes(trial);
-    bool in_place = trial->weights != GMM_PACKED;
-    char *memory = in_place ? pool_alloc(&state->pool, trial->copies, (size_t)bytes) : NULL;
-    sley_tensor *views = pool_alloc(&state->pool, trial->groups, sizeof *views);
-    state->copies = pool_alloc(&state->pool, trial->copies, sizeof *state->copies);
-    if ((in_place && !memory) || !views || !state->copies)
-        return SLEY_ENOMEM;
-    sley_status st = SLEY_OK;
-    for (int64_t c = 0; c < trial->copies && st == SLEY_OK; c++)
-        st = make_copy(&state->copies[c], state, views, in_place ? memory + c * bytes : NULL);
+    if (trial->storage != GMM_PACKED)
+        return copy_in_place(&state->own, state);
+    sley_status st = copy_packed(&state->own, state, &trial->packing);
+    if (st == SLEY_OK && gmm_trial_has_plain(trial))
+        st = copy_packed(&state->plain, state, &(struct packing){.format = SLEY_WEIGHTS_PLAIN});
     return st;
 }
 
 static sley_status run_form(void *context, int form)
 {
     struct state *state = context;
-    const struct copy *copy = &state->copies[state->calls++ % state->trial->copies];
+    struct copies *copies = form == GMM_PLAIN ? &state->plain : &state->own;
+    const struct plans *plans = &copies->plans[copies->calls++ % copies->count];
     bool rounds = form == GMM_UNFUSED && state->y.dtype != SLEY_F32;
     const sley_tensor *y = rounds ? &state->partial : &state->y;
     const sley_gmm_args args = {.size = sizeof args,
@@ -137,7 +176,8 @@ static sley_status run_form(void *context, int form)
                                 .x_count = 1,
                                 .rows = &state->rows};
     size_t count = (size_t)(y->shape[0] * y->shape[1]);
-    sley_status st = sley_gmm_run(form == GMM_FUSED ? copy->fused : copy->local, &args, NULL);
+    bool local = form == GMM_UNFUSED || form == GMM_MATMUL;
+    sley_status st = sley_gmm_run(local ? plans->local : plans->fused, &args, NULL);
     if (st == SLEY_OK && form == GMM_UNFUSED)
         st = sley_allreduce(state->comm, y->data, y->data, count, SLEY_F32, SLEY_SUM, NULL);
     if (st == SLEY_OK && rounds)
@@ -175,22 +215,38 @@ static sley_status check_form(struct state *state, enum gmm_form form,
     return SLEY_OK;
 }
 
+/* This rank's share of the sample, from the weights as they were packed. */
+static sley_status expect(struct reference_row *expected, struct state *state)
+{
+    const struct gmm_trial *trial = state->trial;
+    const double x_error = packing_x_error(&trial->packing);
+    float *scratch = pool_alloc(&state->pool, trial->k * REFERENCE_COLUMNS, sizeof *scratch);
+    sley_status st = scratch ? SLEY_OK : SLEY_ENOMEM;
+    int64_t row = 0;
+    for (int g = 0; g < trial->groups && st == SLEY_OK; row += trial->rows[g++]) {
+        sley_tensor x = view_slice(state->x, 0, row, trial->rows[g]);
+        sley_tensor weight = sample_columns(view_index(state->weights, g));
+        sley_tensor rounded = sley_matrix(scratch, SLEY_F32, trial->k, weight.shape[1]);
+        if (x_error > 0)
+            st = packing_round(&rounded, &weight, &trial->packing);
+        reference_matmul(expected + row, &x, x_error > 0 ? &rounded : &weight, NULL);
+        if (x_error > 0)
+            reference_loosen(expected + row, &x, &rounded, x_error);
+    }
+    return st;
+}
+
 static sley_status check_forms(struct state *state)
 {
     const struct gmm_trial *trial = state->trial;
-    struct reference_row *expected = pool_alloc(&state->pool, state->y.shape[0], sizeof *expected);
-    if (!expected)
-        return SLEY_ENOMEM;
-    int64_t row = 0;
-    for (int g = 0; g < trial->groups; row += trial->rows[g++]) {
-        sley_tensor x = view_slice(state->x, 0, row, trial->rows[g]);
-        sley_tensor weight = sample_columns(view_index(state->weights, g));
-        reference_matmul(expected + row, &x, &weight, NULL);
-    }
-    sley_status st = check_form(state, GMM_MATMUL, expected, trial->k);
+    const int64_t rows = state->y.shape[0];
+    struct reference_row *expected = pool_alloc(&state->pool, rows, sizeof *expected);
+    sley_status st = expected ? expect(expected, state) : SLEY_ENOMEM;
+    if (st == SLEY_OK)
+        st = check_form(state, GMM_MATMUL, expected, trial->k);
     if (st == SLEY_OK)
         st = sley_allreduce(state->comm, expected, expected,
-                            (size_t)row * sizeof *expected / sizeof(double), SLEY_F64, SLEY_SUM,
+                            (size_t)rows * sizeof *expected / sizeof(double), SLEY_F64, SLEY_SUM,
                             NULL);
     int64_t whole_k = trial->k * sley_comm_size(state->comm);
     if (st == SLEY_OK)
@@ -201,10 +257,9 @@ static sley_status check_forms(struct state *state)
 sley_status gmm_trial_run(struct gmm_trial *trial, sley_comm *comm)
 {
     struct state state = {.trial = trial, .comm = comm};
-    trial->copies =
-        min64(trial->rotation_bytes / weight_bytes(trial) + 1, MAX_MATRICES / trial->groups);
+    int forms = gmm_trial_has_plain(trial) ? GMM_FORMS : GMM_PLAIN;
     trial->timing =
-        (struct timing){run_form, &state, GMM_FORMS, trial->seconds, .min_rounds = MIN_ROUNDS};
+        (struct timing){run_form, &state, forms, trial->seconds, .min_rounds = MIN_ROUNDS};
     sley_status st = make_operands(&state);
     if (st == SLEY_OK)
         st = make_copies(&state);
@@ -212,11 +267,13 @@ sley_status gmm_trial_run(struct gmm_trial *trial, sley_comm *comm)
         st = check_forms(&state);
     if (st == SLEY_OK)
         st = timing_measure(&trial->timing, comm);
-    for (int64_t c = 0; state.copies && c < trial->copies; c++) {
-        sley_gmm_plan_destroy(state.copies[c].fused);
-        sley_gmm_plan_destroy(state.copies[c].local);
-        sley_weights_destroy(state.copies[c].packed);
-    }
+    const sley_weights *packed = state.own.packed.count ? state.own.packed.copies[0] : NULL;
+    size_t bytes = packed ? sley_weights_bytes(packed) : (size_t)weight_bytes(trial);
+    trial->copies = state.own.count;
+    trial->format = packed ? sley_weights_format_of(packed) : SLEY_WEIGHTS_PLAIN;
+    trial->bits = packing_bits(bytes, weight_elements(trial));
+    release_copies(&state.own);
+    release_copies(&state.plain);
     pool_release(&state.pool);
     return st;
 }

@@ -1,20 +1,22 @@
-/* One shape of the grouped matmul, timed in three forms and checked. */
+/* One shape of the grouped matmul, timed in several forms and checked. */
 #ifndef SLEY_TOOL_BENCH_GMM_TRIAL_H
 #define SLEY_TOOL_BENCH_GMM_TRIAL_H
 
 #include "bench/timing.h"
+#include "files/array.h"
+#include "layer/packing.h"
 
 enum gmm_form {
     GMM_FUSED,
     GMM_UNFUSED, /* the matmul into fp32, an allreduce, and the rounding: the same precision */
     GMM_MATMUL,  /* alone, on each rank */
+    GMM_PLAIN,   /* fused, on plain packed weights: only beside another format */
     GMM_FORMS
 };
 
-/* In the order of the choices of --weights. */
-enum gmm_weights {
-    GMM_PACKED = 1,
-    GMM_KN,
+enum gmm_storage {
+    GMM_PACKED,
+    GMM_KN, /* used in place */
     GMM_NK
 };
 
@@ -23,11 +25,15 @@ struct gmm_trial {
     int64_t rows[SLEY_MAX_GROUPS];
     int64_t k, n; /* K is one rank's */
     sley_dtype dtype;
-    enum gmm_weights weights;
+    enum gmm_storage storage;
+    struct packing packing;
+    struct arrays values;   /* for the weights; none for random ones */
     int64_t rotation_bytes; /* that this rank's copies of the weights add up to, at least */
     double seconds;
     /* The results. */
     int64_t copies;
+    sley_weights_format format; /* that this rank's packed weights are in */
+    double bits;                /* a weight, on this rank */
     struct timing timing;
 };
 
@@ -36,7 +42,9 @@ sley_status gmm_trial_run(struct gmm_trial *trial, sley_comm *comm);
 
 int64_t gmm_trial_rows(const struct gmm_trial *trial);
 
-/* A `rotation_bytes` that keeps the weights of so many ranks out of the caches. */
-int64_t gmm_rotation_bytes(int64_t ranks);
+static inline bool gmm_trial_has_plain(const struct gmm_trial *trial)
+{
+    return trial->packing.format > SLEY_WEIGHTS_PLAIN;
+}
 
 #endif

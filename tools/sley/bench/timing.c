@@ -67,6 +67,12 @@ sley_status timing_measure(struct timing *timing, sley_comm *comm)
     if (st != SLEY_OK)
         return st;
     timing->rounds = rounds;
+    for (int form = 0; form < timing->forms; form++) {
+        double ratios[MAX_ROUNDS];
+        for (int round = 0; round < rounds; round++)
+            ratios[round] = samples[form][round] / samples[0][round];
+        timing->over_first[form] = median(ratios, rounds);
+    }
     for (int form = 0; form < timing->forms; form++)
         timing->median_ms[form] = median(samples[form], rounds) * 1e3;
     return SLEY_OK;

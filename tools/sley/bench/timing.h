@@ -16,6 +16,7 @@ struct timing {
     /* The results. */
     int rounds;
     double median_ms[TIMING_MAX_FORMS];
+    double over_first[TIMING_MAX_FORMS]; /* the median, over rounds, of its time over form 0's */
 };
 
 /* After one round to warm up, time rounds of every form. Each call starts at a barrier, and

@@ -20,6 +20,8 @@ static void parse(struct request *request, char **words)
     const char *rows = NULL;
     int layout = LAYOUT_UNKNOWN;
     int dtype = 0;
+    int format = 0;
+    const char *block = NULL;
     const struct flag flags[] = {
         cli_ranks_flag(&request->options.launch.ranks, "Number of ranks, over which K is split"),
         {"--x", "FILE[:NAME]", "The input, [..., K]", .text = &request->x, .required = true},
@@ -32,6 +34,8 @@ static void parse(struct request *request, char **words)
         {"--layout", "kn|nk", "Whether a weight is [K, N] or [N, K]; needed if it is square",
          .choice = &layout},
         cli_dtype_flag(&dtype, "The type to compute and write in (default: the weights')"),
+        packing_weights_flag(&format),
+        packing_block_flag(&block),
         {"--check", NULL, "Compare with fp64, and fail past the error bound",
          .on = &request->options.check},
         {"-o, --output", "OUT", "The safetensors file that receives tensor y",
@@ -46,6 +50,7 @@ static void parse(struct request *request, char **words)
         "The tensors that match GLOB are the groups, in natural order: 2 comes before 10.",
         .flags = flags};
     cli_parse(&syntax, words);
+    request->options.packing = packing_of(format, block);
     request->given.layout = (enum layout)layout;
     request->given.dtype = cli_dtype(dtype, SLEY_DTYPE_NONE);
     request->given.row_counts = rows ? cli_rows(rows, request->given.rows) : 0;

@@ -118,6 +118,8 @@ sley_status inputs_select(struct inputs *inputs, struct arrays *selected, const 
     if (!file)
         return SLEY_EINVAL;
     warn_of_lone_shard(&location);
+    if (!location.pattern)
+        location.pattern = inputs->default_pattern;
 
     const struct contents *contents = &file->contents;
     int64_t *picked = pool_alloc(inputs->pool, contents->arrays.count, sizeof *picked);

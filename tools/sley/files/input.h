@@ -9,6 +9,7 @@
 /* Files that have been read. They stay mapped until `pool` is released. */
 struct inputs {
     struct pool *pool;
+    const char *default_pattern; /* for a FILE with none; null takes only a lone tensor */
     struct input_file *files;
 };
 

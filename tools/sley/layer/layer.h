@@ -3,6 +3,7 @@
 #define SLEY_TOOL_LAYER_LAYER_H
 
 #include "launch/launch.h"
+#include "layer/packing.h"
 #include "layer/reference.h"
 #include "util.h"
 
@@ -18,6 +19,7 @@ struct layer {
 
 struct layer_options {
     struct launch launch;
+    struct packing packing;
     double seconds; /* for which the run is repeated, to time it */
     bool check;     /* compare with fp64 */
 };
@@ -27,9 +29,12 @@ struct layer_result {
     int ranks;
     int threads; /* of all ranks */
     int runs;
-    double ms; /* the median run's */
-    bool checked;
-    struct verdict verdict;
+    double ms;                  /* the median run's */
+    sley_weights_format format; /* rank 0's */
+    size_t weight_bytes;        /* of all ranks */
+    bool checked, rounded;
+    struct verdict verdict; /* against the weights as they were packed */
+    struct verdict cost;    /* if they were rounded: against the weights as they were given */
 };
 
 /* Start the ranks and run the layer on prepacked weights. Returns as launch_processes() does.

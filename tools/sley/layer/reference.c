@@ -83,11 +83,32 @@ void reference_matmul(struct reference_row *rows, const sley_tensor *x, const sl
     }
 }
 
-static double share_of_bound(double found, double expected, double magnitude, int64_t k,
-                             struct precision precision)
+void reference_loosen(struct reference_row *rows, const sley_tensor *x, const sley_tensor *weight,
+                      double x_error)
 {
+    double totals[REFERENCE_COLUMNS] = {0};
+    for (int64_t k = 0; k < weight->shape[0]; k++) {
+        for (int64_t j = 0; j < weight->shape[1]; j++)
+            totals[j] += fabs(reference_element(weight, k, j));
+    }
+    for (int64_t i = 0; i < x->shape[0]; i++) {
+        double largest = 0;
+        for (int64_t k = 0; k < x->shape[1]; k++)
+            largest = fmax(largest, fabs(reference_element(x, i, k)));
+        for (int j = 0; j < REFERENCE_COLUMNS; j++)
+            rows[i].slack[j] = x_error * largest * totals[j];
+    }
+}
+
+static double share_of_bound(double found, const struct reference_row *row, int64_t column,
+                             int64_t k, struct precision precision)
+{
+    double expected = row->sum[column];
+    double magnitude = row->magnitude[column];
+    if (!isfinite(row->slack[column])) /* An infinite x has no integer, and may give NaN. */
+        return isfinite(found) ? INFINITY : 0;
     /* Instructions for bf16 flush to zero what is below FLT_MIN. */
-    double drift = (double)(k + 2) * (0x1p-24 * magnitude + 2 * FLT_MIN);
+    double drift = (double)(k + 2) * (0x1p-24 * magnitude + 2 * FLT_MIN) + row->slack[column];
     if (isfinite(found) && isfinite(expected)) {
         double bound = drift + precision.roundoff * (fabs(expected) + drift) + precision.smallest;
         return fabs(found - expected) / bound;
@@ -109,11 +130,12 @@ void reference_judge(struct verdict *verdict, const struct reference_row *rows,
                                   .expected = rows[i].sum[j],
                                   .row = row + i,
                                   .column = column + j};
-            one.share_of_bound =
-                share_of_bound(one.found, one.expected, rows[i].magnitude[j], k, precision);
+            one.share_of_bound = share_of_bound(one.found, &rows[i], j, k, precision);
             if (isfinite(one.found) && isfinite(one.expected)) {
                 one.largest_value = fabs(one.expected);
                 one.largest_error = fabs(one.found - one.expected);
+                one.value_squares = one.largest_value * one.largest_value;
+                one.error_squares = one.largest_error * one.largest_error;
             }
             verdict_merge(verdict, &one);
         }
@@ -122,10 +144,10 @@ void reference_judge(struct verdict *verdict, const struct reference_row *rows,
 
 void verdict_merge(struct verdict *verdict, const struct verdict *other)
 {
-    double largest_value = fmax(verdict->largest_value, other->largest_value);
-    double largest_error = fmax(verdict->largest_error, other->largest_error);
-    if (other->share_of_bound > verdict->share_of_bound)
-        *verdict = *other;
-    verdict->largest_value = largest_value;
-    verdict->largest_error = largest_error;
+    struct verdict both = other->share_of_bound > verdict->share_of_bound ? *other : *verdict;
+    both.largest_value = fmax(verdict->largest_value, other->largest_value);
+    both.largest_error = fmax(verdict->largest_error, other->largest_error);
+    both.value_squares = verdict->value_squares + other->value_squares;
+    both.error_squares = verdict->error_squares + other->error_squares;
+    *verdict = both;
 }

@@ -11,11 +11,13 @@
 struct reference_row {
     double sum[REFERENCE_COLUMNS];
     double magnitude[REFERENCE_COLUMNS]; /* the sum of the terms' absolute values */
+    double slack[REFERENCE_COLUMNS];     /* the most that rounding x can add */
 };
 
 /* How results compare with the reference. A zeroed verdict has seen none. */
 struct verdict {
     double largest_value, largest_error; /* among the finite elements */
+    double value_squares, error_squares; /* likewise: their sums */
     /* The element nearest to its bound, or furthest past it. */
     double share_of_bound, found, expected;
     int64_t row, column;
@@ -28,10 +30,14 @@ double reference_element(const sley_tensor *matrix, int64_t row, int64_t column)
 void reference_matmul(struct reference_row *rows, const sley_tensor *x, const sley_tensor *weight,
                       const float *bias);
 
+/* Allow, in those rows, for x being off by up to `x_error` times the largest of its row. */
+void reference_loosen(struct reference_row *rows, const sley_tensor *x, const sley_tensor *weight,
+                      double x_error);
+
 /* Compare the matrix y, whose first element is (row, column) of the whole result, with `rows`.
  *
  * The bound is what no order of summation can exceed: an fp32 sum of k products and a bias is off
- * by at most (k + 2) * 2^-24 * magnitude, and is then rounded once to y's type. */
+ * by at most (k + 2) * 2^-24 * magnitude + slack, and is then rounded once to y's type. */
 void reference_judge(struct verdict *verdict, const struct reference_row *rows,
                      const sley_tensor *y, int64_t k, int64_t row, int64_t column);
 
