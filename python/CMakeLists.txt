@@ -7,7 +7,8 @@ find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 
 add_library(sley_python MODULE
   ext/array.c ext/call.c ext/collective.c ext/comm.c ext/cuda.c ext/fused.c ext/handle.c
-  ext/hold.c ext/module.c ext/moe.c ext/post.c ext/stream.c ext/take.c ext/view.c ext/window.c)
+  ext/hold.c ext/module.c ext/moe.c ext/post.c ext/stream.c ext/take.c ext/view.c ext/weights.c
+  ext/window.c)
 target_compile_definitions(sley_python PRIVATE Py_LIMITED_API=0x030b0000 PY_SSIZE_T_CLEAN)
 target_link_libraries(sley_python PRIVATE sley Python3::Module Threads::Threads m)
 sley_exports(sley_python module.map)

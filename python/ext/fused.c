@@ -1,27 +1,18 @@
-/* Packed weights, matmuls with their collectives, and norms. */
+/* Matmuls with their collectives, and norms. */
 #include "fused.h"
 
 #include "array.h"
 #include "module.h"
 #include "take.h"
-#include "view.h"
-
-#include <inttypes.h>
-#include <string.h>
+#include "weights.h"
 
 #define NORM_FIELDS 5
-
-static void destroy_weights(void *packed)
-{
-    sley_weights_destroy(packed);
-}
 
 static void destroy_plan(void *plan)
 {
     sley_gmm_plan_destroy(plan);
 }
 
-static const struct kind weights_kind = {"set of packed weights", destroy_weights};
 static const struct kind plan_kind = {"plan", destroy_plan};
 
 const sley_norm *take_norm(struct call *call, struct norm_storage *storage)
@@ -49,71 +40,6 @@ const sley_norm *take_norm(struct call *call, struct norm_storage *storage)
     call->args = args;
     call->end = end;
     return norm;
-}
-
-/* Arrays of `ndim` dimensions: one, a list of them, or a stack along a further first dimension. */
-static const sley_tensor *take_stack(struct call *call, const char *name, int ndim, int64_t *count)
-{
-    const sley_tensor *given = take_tensors(call, name, READ, count);
-    if (!given || *count != 1 || given->ndim != ndim + 1 || given->shape[0] > SLEY_MAX_GROUPS)
-        return given;
-    *count = given->shape[0];
-    sley_tensor *views = call_alloc(call, *count, sizeof *views);
-    ptrdiff_t step = given->stride[0] * (ptrdiff_t)sley_dtype_size(given->dtype);
-    for (int64_t g = 0; views && g < *count; g++) {
-        views[g] = *given;
-        views[g].data = given->data ? (char *)given->data + g * step : NULL;
-        views[g].ndim = ndim;
-        memcpy(views[g].shape, given->shape + 1, ndim * sizeof(int64_t));
-        memcpy(views[g].stride, given->stride + 1, ndim * sizeof(int64_t));
-    }
-    return views;
-}
-
-/* The library reads one of these for each group. */
-static const sley_tensor *take_for_groups(struct call *call, const char *name, int ndim,
-                                          int64_t groups)
-{
-    int64_t count = 0;
-    const sley_tensor *views = take_stack(call, name, ndim, &count);
-    if (views && count != groups)
-        call_refuse(call, "%s has %" PRId64 " arrays, but there are %" PRId64 " groups", name,
-                    count, groups);
-    return views;
-}
-
-/* Packed weights, if that is what the next argument is. They stay open as long as the work. */
-static struct handle *take_packed(struct call *call)
-{
-    if (call->args == call->end || !as_handle(*call->args))
-        return NULL;
-    struct handle *packed = take_handle(call, &weights_kind);
-    if (packed)
-        call_keep(call, view_new(NULL, 0, SLEY_U8, &packed->base));
-    return packed;
-}
-
-FUNCTION(weights_pack)
-{
-    sley_weights_options options = {.size = sizeof options};
-    int64_t groups = 0;
-    const sley_tensor *weight = take_stack(call, "weight", 2, &groups);
-    options.up = take_for_groups(call, "up", 2, groups);
-    options.gated = take_int(call, "gated");
-    sley_weights *packed = NULL;
-    int count = groups < INT_MAX ? (int)groups : INT_MAX;
-    if (!SUCCEEDS(call, sley_weights_pack(&packed, weight, count, &options)))
-        return NULL;
-    struct handle *handle = handle_new(&weights_kind, packed, NULL, NULL);
-    if (handle)
-        handle->groups = groups;
-    return (PyObject *)handle;
-}
-
-FUNCTION(weights_bytes)
-{
-    const sley_weights *packed = object_of(take_handle(call, &weights_kind));
-    return call->failed ? NULL : PyLong_FromSize_t(sley_weights_bytes(packed));
 }
 
 FUNCTION(plan_create)
@@ -225,6 +151,5 @@ FUNCTION(allreduce_norm)
     return run_norm(call, false);
 }
 
-PyMethodDef fused_functions[] = {
-    ENTRY(weights_pack), ENTRY(weights_bytes), ENTRY(plan_create),    ENTRY(plan_run),
-    ENTRY(matmul),       ENTRY(rms_norm),      ENTRY(allreduce_norm), {0}};
+PyMethodDef fused_functions[] = {ENTRY(plan_create), ENTRY(plan_run),       ENTRY(matmul),
+                                 ENTRY(rms_norm),    ENTRY(allreduce_norm), {0}};

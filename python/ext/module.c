@@ -48,9 +48,10 @@ static bool add_type(PyObject *module, PyTypeObject **type, PyType_Spec *spec)
 
 static bool fill(PyObject *module)
 {
-    PyMethodDef *tables[] = {
-        collective_functions, comm_functions,  group_functions, stream_functions, view_functions,
-        cuda_functions,       fused_functions, moe_functions,   post_functions,   window_functions};
+    PyMethodDef *tables[] = {collective_functions, comm_functions,  group_functions,
+                             stream_functions,     view_functions,  cuda_functions,
+                             fused_functions,      moe_functions,   post_functions,
+                             weights_functions,    window_functions};
     for (size_t i = 0; i < sizeof tables / sizeof(PyMethodDef *); i++) {
         if (PyModule_AddFunctions(module, tables[i]) < 0)
             return false;

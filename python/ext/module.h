@@ -5,6 +5,6 @@
 #include <Python.h>
 
 extern PyMethodDef collective_functions[], comm_functions[], cuda_functions[], fused_functions[],
-    moe_functions[], post_functions[], stream_functions[], window_functions[];
+    moe_functions[], post_functions[], stream_functions[], weights_functions[], window_functions[];
 
 #endif

@@ -22,7 +22,6 @@ from sley._fused import (
     Collective,
     GroupedMatmul,
     Norm,
-    PackedWeights,
     allreduce_norm,
     matmul,
     rms_norm,
@@ -31,7 +30,8 @@ from sley._info import kernel, settings, usable_cpus
 from sley._moe import Experts, Route
 from sley._post import Post
 from sley._stream import Event, Stream, group
-from sley._types import Array, DType, Op, Options
+from sley._types import Array, Arrays, DType, Op, Options
+from sley._weights import Block, PackedWeights, WeightFormat
 from sley._window import Compare, Window
 
 # Tracebacks, and pickles, should name the classes as users know them.
@@ -44,6 +44,8 @@ __all__ = [
     "AbortedError",
     "Activation",
     "Array",
+    "Arrays",
+    "Block",
     "Collective",
     "Communicator",
     "Compare",
@@ -68,6 +70,7 @@ __all__ = [
     "SystemCallError",
     "TimedOutError",
     "UnsupportedError",
+    "WeightFormat",
     "Window",
     "allreduce_norm",
     "group",

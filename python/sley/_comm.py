@@ -1,8 +1,9 @@
 """Communicators."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Collection, Iterable
-from typing import Literal, NamedTuple, Self, Unpack
+from typing import Literal, Self, Unpack
 
 from sley import _core
 from sley._collectives import Collectives
@@ -14,7 +15,8 @@ _AGREE, _KEEP, _DROP = range(3)
 _PEER_STATES: tuple[PeerState, ...] = ("alive", "left", "dead")
 
 
-class Info(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Info:
     name: str
     hash: int
     """The same on every rank."""
@@ -26,7 +28,8 @@ class Info(NamedTuple):
     private_bytes: int
 
 
-class Peer(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Peer:
     hostname: str
     pid: int
     state: PeerState
@@ -61,7 +64,7 @@ class Communicator(Collectives):
         self._take(_core.comm_init(id, rank, size, options))
 
     def _take(self, handle: _core.Handle) -> None:
-        self.handle = handle
+        self._handle = handle
         self.rank, self.size, self.threads = _core.comm_place(handle)
 
     @classmethod
@@ -97,12 +100,12 @@ class Communicator(Collectives):
 
     def split(self, color: int | None, key: int = 0, **options: Unpack[Options]) -> Self | None:
         """A collective: the ranks of the same `color`, in order of `key`. None gives None."""
-        handle = _core.comm_split(self.handle, color, key, options)
+        handle = _core.comm_split(self._handle, color, key, options)
         return None if handle is None else self._around(handle)
 
     def duplicate(self, **options: Unpack[Options]) -> Self:
         """A collective: the same ranks, with an order of operations and a fate of their own."""
-        return self._around(_core.comm_duplicate(self.handle, options))
+        return self._around(_core.comm_duplicate(self._handle, options))
 
     def shrink(
         self,
@@ -124,7 +127,7 @@ class Communicator(Collectives):
         rule = _KEEP if keep is not None else _DROP if drop is not None else _AGREE
         ranks = drop if keep is None else keep
         return self._around(
-            _core.comm_shrink(self.handle, rule, ranks, grace, keep_parent, options)
+            _core.comm_shrink(self._handle, rule, ranks, grace, keep_parent, options)
         )
 
     def grow(
@@ -139,7 +142,7 @@ class Communicator(Collectives):
         All give the same new `id`, or none to meet as the launcher's job. `rank` and `size` are by
         default those before any shrink.
         """
-        return self._around(_core.comm_grow(self.handle, id, rank, size, options))
+        return self._around(_core.comm_grow(self._handle, id, rank, size, options))
 
     @classmethod
     def rejoin(
@@ -154,42 +157,44 @@ class Communicator(Collectives):
 
     def finalize(self) -> None:
         """An optional last collective, which tells that all ranks ended all the others well."""
-        _core.comm_finalize(self.handle)
+        _core.comm_finalize(self._handle)
 
     def abort(self) -> None:
         """End every wait on every rank with `AbortedError`. Any thread may call this."""
-        self.handle.abort()
+        self._handle.abort()
 
     def check(self) -> None:
         """Raise the communicator's failure, if it has one. Any thread may call this."""
-        _core.comm_status(self.handle)
+        _core.comm_status(self._handle)
 
     def set_timeout(self, timeout: float) -> None:
         """Replace the `timeout` option for the operations that this rank starts from now on."""
-        _core.comm_set_timeout(self.handle, timeout)
+        _core.comm_set_timeout(self._handle, timeout)
 
     def bind(self) -> None:
         """Confine this thread, and the threads that it starts later, to the rank's CPUs."""
-        _core.comm_bind(self.handle)
+        _core.comm_bind(self._handle)
 
     def attach_cuda(
         self, device: int, *, staging_bytes: int = 0, blocks: int = 0, kernels: bool = True
     ) -> None:
         """A collective: give this rank its GPU, whose arrays go with `Stream.wrap_cuda`."""
-        _core.comm_attach_cuda(self.handle, device, staging_bytes, blocks, kernels)
+        _core.comm_attach_cuda(self._handle, device, staging_bytes, blocks, kernels)
 
     @property
     def cuda_device(self) -> int | None:
-        device = _core.comm_cuda_device(self.handle)
+        device = _core.comm_cuda_device(self._handle)
         return device if device >= 0 else None
 
     def info(self) -> Info:
-        name, hash, hosts, operations, timeout_us, shared, private = _core.comm_info(self.handle)
+        name, hash, hosts, operations, timeout_us, shared, private = _core.comm_info(self._handle)
         timeout = timeout_us / 1e6 if timeout_us > 0 else math.inf
         return Info(_text(name), hash, hosts, operations, timeout, shared, private)
 
     def peer(self, rank: int) -> Peer:
-        name, pid, state, host, local, transport, parent, first = _core.comm_peer(self.handle, rank)
+        name, pid, state, host, local, transport, parent, first = _core.comm_peer(
+            self._handle, rank
+        )
         history = parent if parent >= 0 else None, first
         return Peer(_text(name), pid, _PEER_STATES[state], host, local, transport, *history)
 

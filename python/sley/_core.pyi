@@ -3,8 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import TypeAlias, final
 
-from sley._fused import Arrays
-from sley._types import Array, Options
+from sley._types import Array, Arrays, Options
 
 @final
 class Handle:
@@ -175,8 +174,21 @@ def signal_wait_any(
 ) -> int: ...
 
 # Fused operators
-def weights_pack(weight: Arrays, up: Arrays | None, gated: bool, /) -> Handle: ...
-def weights_bytes(packed: Handle, /) -> int: ...
+def weights_pack(
+    weight: Arrays,
+    up: Arrays | None,
+    gated: bool,
+    format: int,
+    block: int,
+    dtype: int,
+    scale: Arrays | None,
+    offset: Arrays | None,
+    up_scale: Arrays | None,
+    up_offset: Arrays | None,
+    /,
+) -> Handle: ...
+def weights_info(packed: Handle, /) -> tuple[int, int, int]: ...
+def weights_unpack(packed: Handle, dst: Array, group: int, /) -> bool: ...
 def plan_create(
     comm: Handle,
     collective: int,

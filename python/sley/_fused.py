@@ -1,16 +1,13 @@
 """Matmuls fused with their collectives. Weights are [K, N]: pass `w.T` of one stored as [N, K]."""
 
 import enum
-from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from sley import _core
 from sley._comm import Communicator
 from sley._stream import Stream, handle_of
-from sley._types import Array
-
-Arrays: TypeAlias = "Array | Sequence[Array | None]"
-"""One array, or a list or tuple with one for each group. Weights and biases may also be stacked."""
+from sley._types import Array, Arrays
+from sley._weights import PackedWeights
 
 
 class Collective(enum.IntEnum):
@@ -42,20 +39,6 @@ class Norm(NamedTuple):
     weight_offset: float = 0.0
 
 
-class PackedWeights:
-    """Weights copied once into the order that the kernels read. Any number of plans may share them.
-
-    For an activation, give either `up`, or `gated` if each weight is [K, 2N].
-    """
-
-    def __init__(self, weight: Arrays, *, up: "Arrays | None" = None, gated: bool = False) -> None:
-        self.handle = _core.weights_pack(weight, up, gated)
-
-    @property
-    def nbytes(self) -> int:
-        return _core.weights_bytes(self.handle)
-
-
 class GroupedMatmul:
     """A plan for y[g] = x[g] @ weight[g] + bias[g], followed by `collective`. Peers take no part.
 
@@ -74,9 +57,9 @@ class GroupedMatmul:
         up: "Arrays | None" = None,
         up_bias: "Arrays | None" = None,
     ) -> None:
-        weights = weight.handle if isinstance(weight, PackedWeights) else weight
-        self.handle = _core.plan_create(
-            comm.handle, collective, weights, bias, activation, up, up_bias
+        weights = weight._handle if isinstance(weight, PackedWeights) else weight
+        self._handle = _core.plan_create(
+            comm._handle, collective, weights, bias, activation, up, up_bias
         )
 
     def run(
@@ -95,7 +78,7 @@ class GroupedMatmul:
         For a reduce-scatter or an allgather, `split` has each rank's number of rows, by default as
         even as can be, and `gathered` receives all the rows of x.
         """
-        _core.plan_run(self.handle, handle_of(stream), y, x, rows, split, gathered, norm)
+        _core.plan_run(self._handle, handle_of(stream), y, x, rows, split, gathered, norm)
 
 
 def matmul(
@@ -115,9 +98,9 @@ def matmul(
     stream: Stream | None = None,
 ) -> None:
     """A `GroupedMatmul` of one group, in one call and with no plan to keep."""
-    weights = weight.handle if isinstance(weight, PackedWeights) else weight
+    weights = weight._handle if isinstance(weight, PackedWeights) else weight
     options = bias, activation, up, up_bias, split, gathered, norm
-    _core.matmul(comm.handle, collective, handle_of(stream), y, x, weights, *options)
+    _core.matmul(comm._handle, collective, handle_of(stream), y, x, weights, *options)
 
 
 def rms_norm(
@@ -129,7 +112,7 @@ def rms_norm(
     stream: Stream | None = None,
 ) -> None:
     """Norm the rows of x into y, on this rank's threads. Peers take no part."""
-    _core.rms_norm(comm.handle, handle_of(stream), y, x, norm)
+    _core.rms_norm(comm._handle, handle_of(stream), y, x, norm)
 
 
 def allreduce_norm(
@@ -141,4 +124,4 @@ def allreduce_norm(
     stream: Stream | None = None,
 ) -> None:
     """The same for the sum of every rank's x: a collective."""
-    _core.allreduce_norm(comm.handle, handle_of(stream), y, x, norm)
+    _core.allreduce_norm(comm._handle, handle_of(stream), y, x, norm)

@@ -26,12 +26,12 @@ class Experts:
         placement: "Array | None" = None,
     ) -> None:
         counts = experts, shared_experts, tensor_ranks, shared_ranks
-        self.handle = _core.moe_create(comm.handle, *counts, placement)
+        self._handle = _core.moe_create(comm._handle, *counts, placement)
         self._rank = comm.rank
 
     def local(self, rank: int | None = None) -> list[int]:
         """The expert in each slot of `rank`, by default this one; -1 for an empty slot."""
-        slots = _core.moe_local_experts(self.handle, self._rank if rank is None else rank)
+        slots = _core.moe_local_experts(self._handle, self._rank if rank is None else rank)
         return list(memoryview(slots).cast("i"))
 
 
@@ -39,12 +39,12 @@ class Route:
     """Where the tokens of one batch went. Reuse it: it keeps the memory of its largest batch."""
 
     def __init__(self, experts: Experts) -> None:
-        self.handle = _core.route_create(experts.handle)
+        self._handle = _core.route_create(experts._handle)
 
     @property
     def rows(self) -> int | None:
         """The rows that this rank gets, or None before a dispatch has filled the route in."""
-        rows = _core.route_rows(self.handle)
+        rows = _core.route_rows(self._handle)
         return rows if rows >= 0 else None
 
     def dispatch(
@@ -67,7 +67,7 @@ class Route:
         route, so that `rows` can be sized; with no `ids`, it follows the route as it is.
         """
         optional = counts, origins, mask, scales
-        _core.moe_dispatch(self.handle, handle_of(stream), rows, x, ids, *optional, int8)
+        _core.moe_dispatch(self._handle, handle_of(stream), rows, x, ids, *optional, int8)
 
     def combine(
         self,
@@ -79,4 +79,4 @@ class Route:
         stream: Stream | None = None,
     ) -> None:
         """A collective: y[t] sums the rows of token t, times fp32 `weights` [tokens, top_k]."""
-        _core.moe_combine(self.handle, handle_of(stream), y, rows, weights, norm)
+        _core.moe_combine(self._handle, handle_of(stream), y, rows, weights, norm)

@@ -15,11 +15,11 @@ class Post(Closing):
     """The other rank, once a wait has seen the end."""
 
     def __init__(self, handle: _core.Handle) -> None:
-        self.handle = handle
+        self._handle = handle
 
     def wait(self, timeout: float | None = None) -> bool:
         """False means that `timeout` came first. With none, the communicator's deadline applies."""
-        if self.peer is None and (peer := _core.post_wait(self.handle, timeout)) is not None:
+        if self.peer is None and (peer := _core.post_wait(self._handle, timeout)) is not None:
             self.peer = peer
         return self.peer is not None
 

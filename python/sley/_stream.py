@@ -16,10 +16,10 @@ _EXIT_GRACE_SECONDS = 5.0
 class Closing:
     """Wraps a handle of the library, which `close`, or else the garbage collector, frees."""
 
-    handle: _core.Handle
+    _handle: _core.Handle
 
     def close(self) -> None:
-        self.handle.close()
+        self._handle.close()
 
     def __enter__(self) -> Self:
         return self
@@ -36,7 +36,7 @@ class Stream(Closing):
     """
 
     def __init__(self, *, queue_bytes: int = 0) -> None:
-        self.handle = _core.stream_create(queue_bytes)
+        self._handle = _core.stream_create(queue_bytes)
         _streams.add(self)
 
     @classmethod
@@ -46,16 +46,16 @@ class Stream(Closing):
         It takes no callbacks or events, and keeps no array alive: free them in stream order.
         """
         stream = cls.__new__(cls)
-        stream.handle = _core.stream_wrap_cuda(cuda_stream, device)
+        stream._handle = _core.stream_wrap_cuda(cuda_stream, device)
         return stream
 
     def wait(self, timeout: float | None = None) -> bool:
         """Wait for the work queued so far. False means that the timeout came first."""
-        return _core.stream_wait(self.handle, timeout)
+        return _core.stream_wait(self._handle, timeout)
 
     def test(self) -> bool:
         """The same, without waiting."""
-        return _core.stream_test(self.handle)
+        return _core.stream_test(self._handle)
 
     def call(self, callback: Callable[[bool], object]) -> None:
         """Call `callback(cancelled)` in stream order, on any thread. Raising fails the stream.
@@ -63,7 +63,7 @@ class Stream(Closing):
         It must not wait for this stream, call a communicator without a stream, or close one that
         has later work on this stream.
         """
-        _core.stream_call(self.handle, callback)
+        _core.stream_call(self._handle, callback)
 
     def record(self) -> "Event":
         """A new event at the end of the work queued so far."""
@@ -73,35 +73,35 @@ class Stream(Closing):
 
     def wait_event(self, event: "Event") -> None:
         """Hold back later work until the event is reached."""
-        _core.stream_wait_event(self.handle, event.handle)
+        _core.stream_wait_event(self._handle, event._handle)
 
 
 class Event:
     """A place in a stream. One that was never recorded counts as reached."""
 
     def __init__(self) -> None:
-        self.handle = _core.event_create()
+        self._handle = _core.event_create()
         self._stream: _core.Handle | None = None
 
     def record(self, stream: Stream) -> None:
-        _core.event_record(self.handle, stream.handle)
-        self._stream = stream.handle
+        _core.event_record(self._handle, stream._handle)
+        self._stream = stream._handle
 
     def wait(self, timeout: float | None = None) -> bool:
         """As `Stream.wait`, but a failure that it raises stays with the stream too."""
-        return _core.event_wait(self.handle, self._stream, timeout)
+        return _core.event_wait(self._handle, self._stream, timeout)
 
     def test(self) -> bool:
-        return _core.event_test(self.handle, self._stream)
+        return _core.event_test(self._handle, self._stream)
 
     def seconds_since(self, start: "Event") -> float | None:
         """The time between reaching `start` and reaching this, or None until both are reached."""
-        return _core.event_elapsed(start.handle, self.handle)
+        return _core.event_elapsed(start._handle, self._handle)
 
 
 def handle_of(stream: Stream | None) -> _core.Handle | None:
     """Anything else goes on to the extension, which refuses it and tells the peers."""
-    return None if stream is None else getattr(stream, "handle", stream)  # type: ignore[arg-type]
+    return None if stream is None else getattr(stream, "_handle", stream)  # type: ignore[arg-type]
 
 
 @contextlib.contextmanager
@@ -128,6 +128,6 @@ def _end_queued_work() -> None:
     for stream in streams:
         with contextlib.suppress(Error):
             if not stream.wait(max(0.0, deadline - time.monotonic())):
-                stream.handle.abort()
+                stream._handle.abort()
     for stream in streams:
         stream.close()

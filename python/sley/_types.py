@@ -1,6 +1,7 @@
 """What calls take. The enums have the numbers of the C API."""
 
 import enum
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypedDict
 
 if TYPE_CHECKING:
@@ -13,6 +14,9 @@ class SupportsDLPack(Protocol):
 
 Array: TypeAlias = "Buffer | SupportsDLPack"
 """A NumPy array, a PyTorch tensor, or anything else with a buffer or DLPack. Never copied."""
+
+Arrays: TypeAlias = "Array | Sequence[Array | None]"
+"""One array, or a list or tuple with one for each group. Weights and biases may also be stacked."""
 
 
 class DType(enum.IntEnum):

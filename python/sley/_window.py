@@ -31,7 +31,7 @@ class Window:
 
     def __init__(self, comm: Communicator, nbytes: int) -> None:
         """A collective: give every rank a zeroed copy of `nbytes`."""
-        self.handle = _core.window_create(comm.handle, nbytes)
+        self._handle = _core.window_create(comm._handle, nbytes)
         self.nbytes = nbytes
         self._rank = comm.rank
 
@@ -44,34 +44,34 @@ class Window:
 
     def peer_memory(self, rank: int) -> _core.View | None:
         """The copy of `rank`, or None if only transfers can reach it."""
-        return _core.window_memory(self.handle, rank)
+        return _core.window_memory(self._handle, rank)
 
     def free(self) -> None:
         """A collective; without it, a window goes with its communicator.
 
         Raises `BufferError`, and takes no part, while arrays over the window are left.
         """
-        _core.window_destroy(self.handle)
+        _core.window_destroy(self._handle)
 
     def get(self, dst: Array, src: Array, peer: int, *, stream: Stream | None = None) -> None:
         """Copy the `src` of `peer` into `dst`."""
-        _core.get(self.handle, handle_of(stream), dst, src, peer)
+        _core.get(self._handle, handle_of(stream), dst, src, peer)
 
     def put(self, dst: Array, src: Array, peer: int, *, stream: Stream | None = None) -> None:
         """Copy `src` into the `dst` of `peer`. Puts land later, and in any order."""
-        _core.put(self.handle, handle_of(stream), dst, src, peer)
+        _core.put(self._handle, handle_of(stream), dst, src, peer)
 
     def put_add(self, dst: Array, src: Array, peer: int, *, stream: Stream | None = None) -> None:
         """A put that adds, atomically towards other such puts."""
-        _core.put_add(self.handle, handle_of(stream), dst, src, peer)
+        _core.put_add(self._handle, handle_of(stream), dst, src, peer)
 
     def fence(self, *, stream: Stream | None = None) -> None:
         """At each peer, this rank's earlier puts land before its later ones."""
-        _core.fence(self.handle, handle_of(stream))
+        _core.fence(self._handle, handle_of(stream))
 
     def flush(self, *, stream: Stream | None = None) -> None:
         """Wait until this rank's earlier puts and signals have landed."""
-        _core.flush(self.handle, handle_of(stream))
+        _core.flush(self._handle, handle_of(stream))
 
     def signal(
         self,
@@ -83,7 +83,7 @@ class Window:
         stream: Stream | None = None,
     ) -> None:
         """Set the `signal` of `peer` to `value`, or add that to it, and wake its waiters."""
-        _core.put_signal(self.handle, handle_of(stream), None, None, signal, add, value, peer)
+        _core.put_signal(self._handle, handle_of(stream), None, None, signal, add, value, peer)
 
     def put_signal(
         self,
@@ -97,10 +97,10 @@ class Window:
         stream: Stream | None = None,
     ) -> None:
         """`put`, and then `signal`."""
-        _core.put_signal(self.handle, handle_of(stream), dst, src, signal, add, value, peer)
+        _core.put_signal(self._handle, handle_of(stream), dst, src, signal, add, value, peer)
 
     def read(self, signal: Array) -> int:
-        return _core.signal_read(self.handle, signal)
+        return _core.signal_read(self._handle, signal)
 
     def wait(
         self,
@@ -118,7 +118,7 @@ class Window:
         `TimedOutError` nothing else has failed.
         """
         _core.signal_wait_all(
-            self.handle, handle_of(stream), signals, compare, value, senders, timeout
+            self._handle, handle_of(stream), signals, compare, value, senders, timeout
         )
 
     def test(
@@ -130,7 +130,7 @@ class Window:
         senders: Sequence[int] | None = None,
     ) -> bool:
         """The same, without waiting."""
-        return _core.signal_test_all(self.handle, signals, compare, value, senders)
+        return _core.signal_test_all(self._handle, signals, compare, value, senders)
 
     def wait_any(
         self,
@@ -142,4 +142,4 @@ class Window:
         timeout: float | None = None,
     ) -> int:
         """The index of a signal that compares so. A sender of -2 leaves its signal out."""
-        return _core.signal_wait_any(self.handle, signals, compare, value, senders, timeout)
+        return _core.signal_wait_any(self._handle, signals, compare, value, senders, timeout)

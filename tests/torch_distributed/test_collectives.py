@@ -219,3 +219,29 @@ def test_a_call_that_all_ranks_get_wrong_does_no_harm(rank, size):
         dist.all_reduce(torch.ones(1), ReduceOp.BAND)
     dist.all_reduce(tensor := torch.ones(1))
     assert tensor == 2
+
+
+@on_ranks(2)
+def test_lazily_negated_and_conjugated_tensors(rank, size):
+    def negated(tensor):
+        return torch.complex(tensor, -tensor).conj().imag
+
+    def conjugated(tensor):
+        return tensor.conj().resolve_conj().conj()
+
+    for width, asynchronous in itertools.product([1, 5], [False, True]):  # 1 is contiguous
+        case = Case(torch.float32, width, False, asynchronous)
+        parts = [case.of(r, 1) + 10 * r for r in range(size)]
+        for op, expected in (ReduceOp.MIN, parts[0]), (ReduceOp.MAX, parts[1]):
+            case(dist.all_reduce, tensor := negated(parts[rank]), op)
+            same(tensor, expected)
+        case(dist.broadcast, tensor := negated(parts[rank]), 1)
+        same(tensor, parts[1])
+        parts = [part * (1 + 2j) for part in parts]
+        whole = conjugated(torch.cat(parts) * 0)
+        dist.group.WORLD.allgather([list(whole.split(1))], [conjugated(parts[rank])]).wait()
+        same(whole, torch.cat(parts))
+
+    gloo, parts = dist.new_group(backend="gloo"), [values(r, 3) for r in range(size)]
+    gather_into(whole := torch.empty(3 * size), negated(parts[rank]), gloo)
+    same(whole, torch.cat(parts))

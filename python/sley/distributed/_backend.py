@@ -9,10 +9,10 @@ import torch.distributed as dist
 from torch._C import _distributed_c10d as c10d
 
 import sley
-from sley.distributed import _compat, _shortcut
+from sley.distributed import _compat, _lazy, _shortcut
 from sley.distributed._eager import eager
 from sley.distributed._legacy import Group
-from sley.distributed._operations import Operations
+from sley.distributed._operations import Operations, find_backend
 from sley.distributed._startup import start
 
 _NAME_BYTES = 63
@@ -116,23 +116,13 @@ def create_backend(group: Any, pg_options: object) -> Operations:
         return Group(comm, members)
     _compat.mend_process_group()
     _shortcut.install()
+    _lazy.install()
     return Backend(comm, members)
-
-
-def _find_backend(group: dist.ProcessGroup) -> Operations | None:
-    if isinstance(group, Operations):
-        return group
-    for device in group._device_types:
-        backend = group._get_backend(device)
-        backend = getattr(backend, "wrapped_pg", backend)  # TORCH_DISTRIBUTED_DEBUG=DETAIL
-        if isinstance(backend, Operations):
-            return backend
-    return None
 
 
 def _inherited() -> sley.Options:
     """A sub-group would count its share of the CPUs as if the other ranks were not there."""
-    world = _find_backend(dist.group.WORLD) if dist.group.WORLD else None
+    world = find_backend(dist.group.WORLD) if dist.group.WORLD else None
     return {"threads": world._comm.threads} if world else {}
 
 
@@ -143,7 +133,7 @@ def backend_of(group: dist.ProcessGroup | str | None) -> Operations:
         group = dist.distributed_c10d._get_default_group()
     if not isinstance(group, dist.ProcessGroup):
         raise ValueError("this rank is not a member of the process group")
-    backend = _find_backend(group)
+    backend = find_backend(group)
     if not backend:
         raise ValueError(
             f'the process group\'s back end is "{dist.get_backend(group)}", not "sley"'

@@ -16,7 +16,7 @@ from sley.distributed._collectives import OPS, Collectives, Reduction
 from sley.distributed._eager import eager
 from sley.distributed._messages import Messages
 from sley.distributed._queue import Queue
-from sley.distributed._tensors import NATIVE_TYPES
+from sley.distributed._tensors import NATIVE_TYPES, is_packed
 from sley.distributed._work import (
     NO_TIMEOUT,
     BackendError,
@@ -118,7 +118,7 @@ class Operations:
         if code is None or opts.timeout > NO_TIMEOUT:
             return False
         try:
-            self._queue.run(_core.allreduce, self._comm.handle, None, tensors[0], None, code)
+            self._queue.run(_core.allreduce, self._comm._handle, None, tensors[0], None, code)
         except sley.Error as error:
             raise self._explain(error) from error
         return True
@@ -267,13 +267,24 @@ class Operations:
         return self._post(self._messages.receive, tensors, None, tag)
 
 
+def find_backend(group: c10d.ProcessGroup) -> Operations | None:
+    if isinstance(group, Operations):
+        return group
+    for device in group._device_types:
+        backend = group._get_backend(device)
+        backend = getattr(backend, "wrapped_pg", backend)  # TORCH_DISTRIBUTED_DEBUG=DETAIL
+        if isinstance(backend, Operations):
+            return backend
+    return None
+
+
 def _is_plain(tensor: Tensor) -> bool:
     return (
         type(tensor) is Tensor
         and tensor.is_cpu
         and tensor.layout is torch.strided
         and tensor.dtype in NATIVE_TYPES
-        and tensor.is_contiguous()
+        and is_packed(tensor)
     )
 
 

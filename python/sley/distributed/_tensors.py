@@ -13,18 +13,21 @@ NATIVE_TYPES = frozenset(
 )
 
 
+def is_packed(tensor: Tensor) -> bool:
+    """Whether its memory holds its very elements, in row-major order."""
+    return tensor.is_contiguous() and not tensor.is_conj() and not tensor.is_neg()
+
+
 def packed(tensor: Tensor) -> Tensor:
-    """The elements in row-major order: the tensor's own memory if they lie so, or else a copy."""
-    if tensor.is_contiguous() and not tensor.is_conj() and not tensor.is_neg():
+    """The tensor itself if it is packed, or else a copy that is."""
+    if is_packed(tensor):
         return tensor
     return tensor.detach().resolve_conj().resolve_neg().contiguous()
 
 
 def room_for(tensor: Tensor) -> Tensor:
     """The same for a tensor that is only written."""
-    if tensor.is_contiguous() and not tensor.is_conj() and not tensor.is_neg():
-        return tensor
-    return tensor.new_empty(tensor.shape)
+    return tensor if is_packed(tensor) else tensor.new_empty(tensor.shape)
 
 
 def store(tensor: Tensor, result: Tensor) -> None:

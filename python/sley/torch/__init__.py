@@ -15,10 +15,12 @@ from sley.torch._functional import (
 from sley.torch._linear import ColumnParallelLinear, RowParallelLinear
 from sley.torch._moe import ExpertParallelMoE
 from sley.torch._shard import shard
+from sley.torch._weights import PackedWeights
 
 __all__ = [
     "ColumnParallelLinear",
     "ExpertParallelMoE",
+    "PackedWeights",
     "RowParallelLinear",
     "allgather_matmul",
     "allreduce_norm",

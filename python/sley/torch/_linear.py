@@ -6,10 +6,10 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from sley import Collective
+from sley import Block, Collective, WeightFormat
 from sley.torch import _ops
 from sley.torch._group import Group, Place, length, place_in
-from sley.torch._packed import PackedMatmul
+from sley.torch._packed import PackedMatmul, Packing
 
 
 def own_copy(part: Tensor) -> nn.Parameter:
@@ -37,22 +37,30 @@ class _ParallelLinear(nn.Module):
 
     def __init__(self, in_features: int, out_features: int, group: Group) -> None:
         super().__init__()
-        self.in_features, self.out_features, self.place = in_features, out_features, place_in(group)
+        self.in_features, self.out_features, self._place = (
+            in_features,
+            out_features,
+            place_in(group),
+        )
         self._packed: PackedMatmul | None = None
 
     def _transposed(self) -> Tensor:
         assert self.weight is not None
         return self.weight.T
 
-    def _pack(self, collective: Collective, bias: Tensor | None) -> Self:
-        if not self._packed:
-            self._packed = PackedMatmul(self.place.group, self._transposed(), bias, collective)
-            self.weight = self.bias = None
+    def _pack(self, packing: Packing, collective: Collective, bias: Tensor | None) -> Self:
+        if self._packed:
+            raise ValueError("the layer is packed already")
+        self._packed = PackedMatmul(
+            self._place.group, packing, self._transposed(), bias, collective
+        )
+        self.weight = self.bias = None
         return self
 
     def extra_repr(self) -> str:
-        ranks = f"rank {self.place.rank} of {self.place.size}"
-        return f"{self.in_features}, {self.out_features}, {ranks}" + ", packed" * bool(self._packed)
+        ranks = f"rank {self._place.rank} of {self._place.size}"
+        packed = f", {self._packed.text}" if self._packed else ""
+        return f"{self.in_features}, {self.out_features}, {ranks}{packed}"
 
 
 class ColumnParallelLinear(_ParallelLinear):
@@ -73,13 +81,13 @@ class ColumnParallelLinear(_ParallelLinear):
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__(in_features, out_features, group)
-        self._counts = self.place.counts(out_features) if gather_output else None
+        self._counts = self._place.counts(out_features) if gather_output else None
         like, own = (
             torch.empty(0, device=device, dtype=dtype),
-            length(self.place.share(out_features)),
+            length(self._place.share(out_features)),
         )
-        self.weight = uniform_shard(self.place, like, in_features, own, in_features)
-        self.bias = uniform_shard(self.place, like, in_features, own) if bias else None
+        self.weight = uniform_shard(self._place, like, in_features, own, in_features)
+        self.bias = uniform_shard(self._place, like, in_features, own) if bias else None
 
     @classmethod
     def from_linear(
@@ -93,17 +101,17 @@ class ColumnParallelLinear(_ParallelLinear):
             group=group,
             device="meta",
         )
-        own = layer.place.share(linear.out_features)
+        own = layer._place.share(linear.out_features)
         layer.weight = own_copy(linear.weight[own])
         layer.bias = None if linear.bias is None else own_copy(linear.bias[own])
         return layer
 
-    def pack(self) -> Self:
-        """For inference on the CPU: replace the parameters by a copy in the kernels' order."""
-        return self._pack(Collective.LOCAL, self.bias)
+    def pack(self, weights: WeightFormat = "auto", *, block: Block = None) -> Self:
+        """For inference on the CPU: replace the parameters by packed weights in that format."""
+        return self._pack(Packing(weights, block), Collective.LOCAL, self.bias)
 
     def forward(self, x: Tensor) -> Tensor:
-        group = self.place.group
+        group = self._place.group
         y = (
             self._packed(x)
             if self._packed
@@ -131,24 +139,25 @@ class RowParallelLinear(_ParallelLinear):
         super().__init__(in_features, out_features, group)
         like, own = (
             torch.empty(0, device=device, dtype=dtype),
-            length(self.place.share(in_features)),
+            length(self._place.share(in_features)),
         )
-        self.weight = uniform_shard(self.place, like, in_features, out_features, own)
+        self.weight = uniform_shard(self._place, like, in_features, out_features, own)
         self.bias = nn.Parameter(like.new_zeros(out_features)) if bias else None
 
     @classmethod
     def from_linear(cls, linear: nn.Linear, *, group: Group = None) -> Self:
         """This rank's share of a layer that is the same on all ranks."""
         layer = cls(linear.in_features, linear.out_features, group=group, device="meta")
-        layer.weight = own_copy(linear.weight[:, layer.place.share(linear.in_features)])
+        layer.weight = own_copy(linear.weight[:, layer._place.share(linear.in_features)])
         layer.bias = None if linear.bias is None else own_copy(linear.bias)
         return layer
 
-    def pack(self) -> Self:
-        """For inference on the CPU: replace the parameters by a copy in the kernels' order."""
-        return self._pack(Collective.ALLREDUCE, self.bias if self.place.rank == 0 else None)
+    def pack(self, weights: WeightFormat = "auto", *, block: Block = None) -> Self:
+        """For inference on the CPU: replace the parameters by packed weights in that format."""
+        bias = self.bias if self._place.rank == 0 else None
+        return self._pack(Packing(weights, block), Collective.ALLREDUCE, bias)
 
     def forward(self, x: Tensor) -> Tensor:
         if self._packed:
             return self._packed(x)
-        return _ops.matmul_allreduce(x, self._transposed(), self.bias, self.place.group)
+        return _ops.matmul_allreduce(x, self._transposed(), self.bias, self._place.group)

@@ -13,7 +13,7 @@ from sley.distributed import communicator
 from sley.torch._group import Group, Place, length, place_in
 from sley.torch._linear import own_copy, uniform_shard
 from sley.torch._operator import Operator
-from sley.torch._packed import Opaque, PackedMatmul
+from sley.torch._packed import Opaque, PackedMatmul, PackedMLP, Packing
 
 # From the rows that a rank gets, and how many each of its experts has, to their results.
 Experts = Callable[[Tensor, Tensor], Tensor]
@@ -147,15 +147,17 @@ def _(
 class PackedExperts(Opaque):
     """The whole layer over packed weights. Its inputs are x, ids and weights."""
 
-    def __init__(self, place: Place, experts: int, gate_up: Tensor, down: Tensor) -> None:
-        super().__init__(down.shape[1])
+    def __init__(
+        self, place: Place, packing: Packing, experts: int, gate_up: Tensor, down: Tensor
+    ) -> None:
+        first = PackedMatmul(place.group, packing, gate_up.mT, swiglu=True) if len(down) else None
+        self._experts = first and PackedMLP(first, PackedMatmul(place.group, packing, down.mT))
+        super().__init__(down.shape[1], self._experts.text if self._experts else "no weights")
         self._router = _Router(place, experts)
-        if len(down):
-            self._first = PackedMatmul(place.group, gate_up.mT, swiglu=True)
-            self._second = PackedMatmul(place.group, down.mT)
 
     def _apply(self, rows: Tensor, counts: Tensor) -> Tensor:
-        return self._second.run(self._first.run(rows, counts), counts)
+        assert self._experts  # or no rows would have come
+        return self._experts.run(rows, counts)
 
     def run(self, x: Tensor, *others: Tensor) -> Tensor:
         return self._router.run(self._apply, x, *others)
@@ -187,26 +189,32 @@ class ExpertParallelMoE(nn.Module):
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__()
-        self.experts, self.place = experts, place_in(group)
-        self.local_experts = range(experts)[self.place.share(experts)]
+        self.experts, self._place = experts, place_in(group)
+        self.local_experts = range(experts)[self._place.share(experts)]
         like, own = torch.empty(0, device=device, dtype=dtype), len(self.local_experts)
-        self.gate_up = uniform_shard(self.place, like, features, own, 2 * hidden_features, features)
-        self.down = uniform_shard(self.place, like, hidden_features, own, features, hidden_features)
+        self.gate_up = uniform_shard(
+            self._place, like, features, own, 2 * hidden_features, features
+        )
+        self.down = uniform_shard(
+            self._place, like, hidden_features, own, features, hidden_features
+        )
         self._packed: PackedExperts | None = None
 
     @classmethod
     def from_weights(cls, gate_up: Tensor, down: Tensor, *, group: Group = None) -> Self:
         """This rank's share of the weights of all the experts."""
         layer = cls(*down.shape, group=group, device="meta")
-        own = layer.place.share(len(down))
+        own = layer._place.share(len(down))
         layer.gate_up, layer.down = own_copy(gate_up[own]), own_copy(down[own])
         return layer
 
-    def pack(self) -> Self:
-        """For inference: replace the parameters by a copy in the kernels' order."""
-        if self.gate_up is not None and self.down is not None:
-            self._packed = PackedExperts(self.place, self.experts, self.gate_up, self.down)
-            self.gate_up = self.down = None
+    def pack(self, weights: sley.WeightFormat = "auto", *, block: sley.Block = None) -> Self:
+        """For inference: replace the parameters by packed weights in that format."""
+        if self.gate_up is None or self.down is None:
+            raise ValueError("the layer is packed already")
+        packing = Packing(weights, block)
+        self._packed = PackedExperts(self._place, packing, self.experts, self.gate_up, self.down)
+        self.gate_up = self.down = None
         return self
 
     def forward(self, x: Tensor, ids: Tensor, weights: Tensor) -> Tensor:
@@ -219,10 +227,11 @@ class ExpertParallelMoE(nn.Module):
             return self._packed(*inputs).view(x.shape)
         assert self.gate_up is not None and self.down is not None
         if torch.is_grad_enabled():
-            y: Tensor = _with_gradients(self.place, self.experts, *inputs, self.gate_up, self.down)
+            y: Tensor = _with_gradients(self._place, self.experts, *inputs, self.gate_up, self.down)
         else:
-            y = moe(*inputs, self.gate_up, self.down, self.experts, self.place.group)
+            y = moe(*inputs, self.gate_up, self.down, self.experts, self._place.group)
         return y.view(x.shape)
 
     def extra_repr(self) -> str:
-        return f"experts {self.local_experts.start}:{self.local_experts.stop} of {self.experts}"
+        own, packed = self.local_experts, f", {self._packed.text}" if self._packed else ""
+        return f"experts {own.start}:{own.stop} of {self.experts}{packed}"

@@ -1,7 +1,9 @@
 """Registering a function as an operator."""
 
+import itertools
+import weakref
 from collections.abc import Callable
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any, Generic, NoReturn, ParamSpec, Self, TypeVar
 
 import torch
 from torch._library.effects import EffectType
@@ -9,6 +11,9 @@ from torch._library.effects import EffectType
 P = ParamSpec("P")
 R = TypeVar("R")
 _PLAIN_TYPES = torch.Tensor, torch.nn.Parameter
+
+_keys = itertools.count()
+_keyed: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
 def needs_dispatcher(*arguments: object) -> bool:
@@ -21,17 +26,48 @@ def needs_dispatcher(*arguments: object) -> bool:
     return torch._C._len_torch_dispatch_stack() > 0 or torch._C._is_tracing()
 
 
+def refuse_gradients(*arguments: object) -> None:
+    if torch.is_grad_enabled():
+        for it in arguments:
+            if isinstance(it, torch.Tensor) and it.requires_grad:
+                raise RuntimeError("packed weights give no gradients: call under torch.no_grad()")
+
+
+class Keyed:
+    """State that the compiler cannot look into, which an operator takes as a number."""
+
+    def __init__(self) -> None:
+        self._key = next(_keys)
+        _keyed[self._key] = self
+
+    @classmethod
+    def _find(cls, key: int) -> Self:
+        found: Self = _keyed[key]
+        return found
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("packed weights cannot be copied or pickled")
+
+
+def define(
+    name: str, function: Callable[..., Any], schema: str | None = None
+) -> tuple[torch.library.CustomOpDef, Any]:
+    """The definition of `torch.ops.sley.NAME`, and what to call.
+
+    It is declared to have an effect, since the compiler would otherwise be free to drop or reorder
+    a collective, and to do so differently on each rank.
+    """
+    definition = torch.library.custom_op(f"sley::{name}", function, mutates_args=(), schema=schema)
+    definition.register_effect(EffectType.ORDERED)
+    return definition, getattr(torch.ops.sley, name).default
+
+
 class Operator(Generic[P, R]):
-    """`torch.ops.sley.NAME`. It is declared to have an effect, since the compiler would otherwise
-    be free to drop or reorder a collective, and to do so differently on each rank."""
+    """A function as the operator of the same name."""
 
     def __init__(self, function: Callable[P, R]) -> None:
         self.function = function
-        self.definition = torch.library.custom_op(
-            f"sley::{function.__name__}", function, mutates_args=()
-        )
-        self.overload = getattr(torch.ops.sley, function.__name__).default
-        self.definition.register_effect(EffectType.ORDERED)
+        self.definition, self.overload = define(function.__name__, function)
 
     def __call__(self, *arguments: P.args, **keywords: P.kwargs) -> R:
         """The dispatcher costs as much as a small matmul, so plain inference goes round it."""

@@ -14,18 +14,19 @@ from sley import Collective
 from sley.distributed import communicator
 from sley.torch._group import place_in, stream_for
 from sley.torch._operator import Operator
+from sley.torch._weights import MatmulOperator, Weight
 
 Gradients = tuple[Tensor | None, ...]
 
 
 def like_rows(x: Tensor, features: int) -> Tensor:
-    return x.new_empty((*x.shape[:-1], features))
+    return x.new_empty(*x.shape[:-1], features)
 
 
 def _matmul(
     y: Tensor,
     x: Tensor,
-    weight: Tensor,
+    weight: Weight,
     bias: Tensor | None,
     group: str,
     collective: Collective,
@@ -46,8 +47,8 @@ def _parameter_gradients(x: Tensor, bias: Tensor | None, dy: Tensor) -> Gradient
     return x.T @ dy, None if bias is None else dy.sum(0, dtype=bias.dtype)
 
 
-@Operator
-def matmul_allreduce(x: Tensor, weight: Tensor, bias: Tensor | None, group: str) -> Tensor:
+@MatmulOperator
+def matmul_allreduce(x: Tensor, weight: Weight, bias: Tensor | None, group: str) -> Tensor:
     return _matmul(like_rows(x, weight.shape[-1]), x, weight, bias, group, Collective.ALLREDUCE)
 
 
@@ -57,7 +58,7 @@ def column_matmul(x: Tensor, weight: Tensor, bias: Tensor | None, group: str) ->
     return _matmul(like_rows(x, weight.shape[-1]), x, weight, bias, group, Collective.LOCAL)
 
 
-def _product_shape(x: Tensor, weight: Tensor, bias: Tensor | None, group: str) -> Tensor:
+def _product_shape(x: Tensor, weight: Weight, bias: Tensor | None, group: str) -> Tensor:
     return like_rows(x, weight.shape[-1])
 
 
@@ -100,14 +101,14 @@ def _(x: Tensor, dim: int, counts: list[int], group: str, dy: Tensor) -> Gradien
     return (dy.split(counts, dim)[place_in(group).rank],)
 
 
-def _own_rows(x: Tensor, weight: Tensor, bias: Tensor | None, group: str) -> Tensor:
+def _own_rows(x: Tensor, weight: Weight, bias: Tensor | None, group: str) -> Tensor:
     place = place_in(group)
     rows = (x.shape[0] + place.size - 1 - place.rank) // place.size
     return x.new_empty((rows, weight.shape[-1]))
 
 
-@Operator
-def matmul_reduce_scatter(x: Tensor, weight: Tensor, bias: Tensor | None, group: str) -> Tensor:
+@MatmulOperator
+def matmul_reduce_scatter(x: Tensor, weight: Weight, bias: Tensor | None, group: str) -> Tensor:
     y = _own_rows(x, weight, bias, group)
     return _matmul(y, x, weight, bias, group, Collective.REDUCE_SCATTER)
 
@@ -116,14 +117,14 @@ matmul_reduce_scatter.shapes(_own_rows)
 
 
 def _all_rows(
-    x: Tensor, weight: Tensor, bias: Tensor | None, rows: int, group: str
+    x: Tensor, weight: Weight, bias: Tensor | None, rows: int, group: str
 ) -> tuple[Tensor, Tensor]:
     return x.new_empty((rows, weight.shape[-1])), x.new_empty((rows, x.shape[-1]))
 
 
-@Operator
+@MatmulOperator
 def allgather_matmul(
-    x: Tensor, weight: Tensor, bias: Tensor | None, rows: int, group: str
+    x: Tensor, weight: Weight, bias: Tensor | None, rows: int, group: str
 ) -> tuple[Tensor, Tensor]:
     """The product, and the gathered x."""
     comm = communicator(group)
@@ -160,9 +161,9 @@ def _(
     return dx, *_parameter_gradients(gather_blocks(x, 0, place.counts(rows), group), bias, dy)
 
 
-@Operator
+@MatmulOperator
 def grouped_matmul_allreduce(
-    x: Tensor, weight: Tensor, bias: Tensor | None, rows: Tensor, group: str
+    x: Tensor, weight: Weight, bias: Tensor | None, rows: Tensor, group: str
 ) -> Tensor:
     comm = communicator(group)
     biases = bias if comm.rank == 0 else None
@@ -174,7 +175,7 @@ def grouped_matmul_allreduce(
 
 
 @grouped_matmul_allreduce.shapes
-def _(x: Tensor, weight: Tensor, bias: Tensor | None, rows: Tensor, group: str) -> Tensor:
+def _(x: Tensor, weight: Weight, bias: Tensor | None, rows: Tensor, group: str) -> Tensor:
     return like_rows(x, weight.shape[-1])
 
 
@@ -199,10 +200,10 @@ def _(x: Tensor, residual: Tensor, scale: Tensor, eps: float, group: str) -> tup
     return x.new_empty(x.shape), residual.new_empty(residual.shape)
 
 
-@Operator
+@MatmulOperator
 def matmul_allreduce_norm(
     x: Tensor,
-    weight: Tensor,
+    weight: Weight,
     bias: Tensor | None,
     residual: Tensor,
     scale: Tensor,
@@ -217,7 +218,7 @@ def matmul_allreduce_norm(
 @matmul_allreduce_norm.shapes
 def _(
     x: Tensor,
-    weight: Tensor,
+    weight: Weight,
     bias: Tensor | None,
     residual: Tensor,
     scale: Tensor,

@@ -7,14 +7,16 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
+import sley
 from sley.distributed import communicator
 from sley.torch._blocks import RMSNorm, Shard, SharedTokens
 from sley.torch._group import Group, Place, length, place_in
 from sley.torch._heads import heads_of
 from sley.torch._linear import ColumnParallelLinear
+from sley.torch._packed import PackedMatmul, PackedMLP, Packing
+from sley.torch._weights import DTYPES
 
 Model = TypeVar("Model", bound=nn.Module)
-_DTYPES = (torch.float32, torch.float16, torch.bfloat16)
 # In full, since PEFT's adapters and PyTorch's quantized layers are called Linear too.
 _PLAIN_LAYERS = ("torch.nn.modules.linear.Linear", "transformers.pytorch_utils.Conv1D")
 
@@ -29,48 +31,57 @@ def _matrix(layer: Any) -> Tensor:
     return weight.T if isinstance(layer, nn.Linear) else weight
 
 
-def _columns(place: Place, *parts: tuple[Any, slice], swiglu: bool = False) -> Shard:
+def _columns(
+    place: Place, packing: Packing, *parts: tuple[Any, slice], swiglu: bool = False
+) -> PackedMatmul:
     """The given output features of some layers, side by side."""
     weights = [_matrix(layer)[:, own] for layer, own in parts]
     weight = torch.cat([part.T for part in weights]).T if len(parts) > 1 else weights[0]
     biases = [layer.bias[own] for layer, own in parts if layer.bias is not None]
-    return Shard(place, weight, torch.cat(biases) if biases else None, swiglu=swiglu)
+    bias = torch.cat(biases) if biases else None
+    return PackedMatmul(place.group, packing, weight, bias, swiglu=swiglu)
 
 
-def _rows(place: Place, layer: Any, own: slice, counts: bool = True) -> Shard:
-    weight = _matrix(layer)[own]
-    return Shard(place, weight if counts else torch.zeros_like(weight), layer.bias, sums=True)
+def _rows(
+    place: Place, packing: Packing, layer: Any, own: slice, counts: bool = True
+) -> PackedMatmul:
+    """The given input features of a layer, with the sum over ranks."""
+    weight = _matrix(layer)[own] if counts else torch.zeros_like(_matrix(layer)[own])
+    bias = layer.bias.clone() if layer.bias is not None and place.rank == 0 else None
+    return PackedMatmul(place.group, packing, weight, bias, sley.Collective.ALLREDUCE)
 
 
-def _shard_gpt2(place: Place, base: Any) -> None:
+def _shard_gpt2(place: Place, packing: Packing, base: Any) -> None:
     for block in base.h:
         attention, mlp = block.attn, block.mlp
         heads = heads_of(place.rank, place.size, attention.num_heads, attention.num_heads)
         own, width = _features(heads.queries, attention.head_dim), attention.split_size
         thirds = [slice(own.start + i * width, own.stop + i * width) for i in range(3)]
-        attention.c_attn = _columns(place, *((attention.c_attn, third) for third in thirds))
-        attention.c_proj = _rows(place, attention.c_proj, own, heads.counts)
+        parts = [(attention.c_attn, third) for third in thirds]
+        attention.c_attn = Shard(_columns(place, packing, *parts))
+        attention.c_proj = Shard(_rows(place, packing, attention.c_proj, own, heads.counts))
         attention.num_heads, attention.split_size = length(heads.queries), length(own)
         hidden = place.share(mlp.c_fc.nf)
-        mlp.c_fc, mlp.c_proj = _columns(place, (mlp.c_fc, hidden)), _rows(place, mlp.c_proj, hidden)
+        mlp.c_fc = Shard(_columns(place, packing, (mlp.c_fc, hidden)))
+        mlp.c_proj = Shard(_rows(place, packing, mlp.c_proj, hidden))
 
 
-def _shard_attention(place: Place, attention: Any) -> None:
+def _shard_attention(place: Place, packing: Packing, attention: Any) -> None:
     head_dim = attention.head_dim
     totals = attention.q_proj.out_features // head_dim, attention.k_proj.out_features // head_dim
     heads = heads_of(place.rank, place.size, *totals)
     queries, keys = _features(heads.queries, head_dim), _features(heads.keys, head_dim)
-    attention.q_proj = _columns(place, (attention.q_proj, queries))
-    attention.k_proj = _columns(place, (attention.k_proj, keys))
-    attention.v_proj = _columns(place, (attention.v_proj, keys))
-    attention.o_proj = _rows(place, attention.o_proj, queries, heads.counts)
+    attention.q_proj = Shard(_columns(place, packing, (attention.q_proj, queries)))
+    attention.k_proj = Shard(_columns(place, packing, (attention.k_proj, keys)))
+    attention.v_proj = Shard(_columns(place, packing, (attention.v_proj, keys)))
+    attention.o_proj = Shard(_rows(place, packing, attention.o_proj, queries, heads.counts))
     attention.num_key_value_groups = length(queries) // length(keys)
 
 
-def _sharded_mlp(place: Place, mlp: Any) -> nn.Module:
+def _sharded_mlp(place: Place, packing: Packing, mlp: Any) -> nn.Module:
     hidden = place.share(mlp.gate_proj.out_features)
-    first = _columns(place, (mlp.gate_proj, hidden), (mlp.up_proj, hidden), swiglu=True)
-    return nn.Sequential(first, _rows(place, mlp.down_proj, hidden))
+    first = _columns(place, packing, (mlp.gate_proj, hidden), (mlp.up_proj, hidden), swiglu=True)
+    return Shard(PackedMLP(first, _rows(place, packing, mlp.down_proj, hidden)))
 
 
 def _replace_norms(place: Place, base: nn.Module) -> None:
@@ -81,20 +92,20 @@ def _replace_norms(place: Place, base: nn.Module) -> None:
                 setattr(parent, name, RMSNorm(place, old.weight, old.variance_epsilon))
 
 
-def _shard_llama(place: Place, base: Any) -> None:
+def _shard_llama(place: Place, packing: Packing, base: Any) -> None:
     _replace_norms(place, base)
     for layer in base.layers:
-        _shard_attention(place, layer.self_attn)
+        _shard_attention(place, packing, layer.self_attn)
         mlp = layer.mlp
         if not hasattr(mlp, "experts"):
-            layer.mlp = _sharded_mlp(place, mlp)
+            layer.mlp = _sharded_mlp(place, packing, mlp)
             continue
-        mlp.experts = SharedTokens(place, mlp.experts.gate_up_proj, mlp.experts.down_proj)
+        mlp.experts = SharedTokens(place, packing, mlp.experts.gate_up_proj, mlp.experts.down_proj)
         if hasattr(mlp, "shared_expert"):
-            mlp.shared_expert = _sharded_mlp(place, mlp.shared_expert)
+            mlp.shared_expert = _sharded_mlp(place, packing, mlp.shared_expert)
 
 
-_FAMILIES: dict[str, Callable[[Place, Any], None]] = {"gpt2": _shard_gpt2} | dict.fromkeys(
+_FAMILIES: dict[str, Callable[[Place, Packing, Any], None]] = {"gpt2": _shard_gpt2} | dict.fromkeys(
     ["llama", "mistral", "qwen2", "qwen3", "mixtral", "qwen2_moe", "qwen3_moe"], _shard_llama
 )
 
@@ -119,20 +130,47 @@ def _objection(model: Any) -> str | None:
         if name.endswith(("_proj", "c_attn", "c_fc")) and kind not in _PLAIN_LAYERS:
             return f"{name} is a {kind}; merge adapters and dequantize first"
     for name, weight in model.named_parameters():
-        if type(weight) is not nn.Parameter or not weight.is_cpu or weight.dtype not in _DTYPES:
+        if type(weight) is not nn.Parameter or not weight.is_cpu or weight.dtype not in DTYPES:
             found = f"{type(weight).__name__} of {weight.dtype} on {weight.device}"
             return f"{name} is a {found}, not plain fp32, fp16 or bf16 on the CPU"
     return None
 
 
-def shard(model: Model, group: Group = None) -> Model:
+def _objection_to_packing(model: nn.Module, *packings: Packing) -> str | None:
+    matrices = {name: weight for name, weight in model.named_parameters() if weight.ndim > 1}
+    for dtype in {weight.dtype for weight in matrices.values()}:
+        for format, block in packings:
+            try:
+                sley.PackedWeights(torch.ones(1, 1, dtype=dtype), format=format, block=block)
+            except (ValueError, TypeError) as error:
+                return str(error)
+    if any(packing.format in ("int8", "int4") for packing in packings):
+        for name, weight in matrices.items():
+            if weight.numel() and not torch.stack(weight.detach().aminmax()).isfinite().all():
+                return f"{name} has an infinity or a NaN, which no integer stands for"
+    return None
+
+
+def shard(
+    model: Model,
+    group: Group = None,
+    *,
+    weights: sley.WeightFormat = "auto",
+    block: sley.Block = None,
+    head: sley.WeightFormat = "auto",
+) -> Model:
     """Split a Hugging Face model between the ranks, in place, for inference on the CPU.
 
     A collective. All ranks pass the same model, in its final dtype, and then the same inputs; all
     get the same outputs. So that they also sample alike, each takes the state of rank 0's default
     random generator. Raises `ValueError`, with the model unchanged, if it cannot be sharded.
+
+    `weights` and `block` are for attention, the MLPs and the experts. `head` is the format of
+    `lm_head`, whose errors go straight into the logits; it gets `block` too if the two are alike.
     """
-    if objection := _objection(model):
+    packing = Packing(weights, block)
+    head_packing = Packing(head, block if head == weights else None)
+    if objection := _objection(model) or _objection_to_packing(model, packing, head_packing):
         reason = f"sley cannot shard this {type(model).__name__}: {objection}"
         with contextlib.suppress(ValueError):  # there may be no group to tell
             communicator(group).refuse(reason)
@@ -143,10 +181,10 @@ def shard(model: Model, group: Group = None) -> Model:
     torch.set_rng_state(random_state)
 
     whole: Any = model.eval().requires_grad_(False)
-    _FAMILIES[whole.config.model_type](place, whole.base_model)
+    _FAMILIES[whole.config.model_type](place, packing, whole.base_model)
     # generate() would size a static cache by the config's heads; None leaves that to the keys.
     whole._get_static_cache_init_shape = lambda: None
     if isinstance(getattr(whole, "lm_head", None), nn.Linear):
-        head = ColumnParallelLinear.from_linear(whole.lm_head, gather_output=True, group=group)
-        whole.lm_head = head.pack()
+        split = ColumnParallelLinear.from_linear(whole.lm_head, gather_output=True, group=group)
+        whole.lm_head = split.pack(head, block=head_packing.block)
     return model

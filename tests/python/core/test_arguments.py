@@ -64,7 +64,11 @@ def read_only():
         (lambda c: c.allreduce(np.zeros(2), op=sley.Op.BOR), ValueError, "or"),
         (lambda c: c.allreduce(np.zeros(2), stream=c), TypeError, "expected a stream"),
         (lambda c: c.broadcast(np.zeros(2), root=1), ValueError, "root"),
-        (lambda c: c.allgatherv(np.zeros(2), np.zeros(2), [2], [1]), ValueError, "has only 2"),
+        (
+            lambda c: c.allgatherv(np.zeros(2), np.zeros(2), [2], offsets=[1]),
+            ValueError,
+            "has only 2",
+        ),
         (lambda c: c.allgatherv(np.zeros(2), np.zeros(2), [1, 1]), ValueError, "one for each"),
         (lambda c: c.allgatherv(np.zeros(2), np.zeros(2), [-2]), ValueError, "counts must be"),
         (lambda c: c.barrier(timeout=float("nan")), ValueError, "timeout"),
@@ -119,7 +123,7 @@ def test_no_arguments_crash_the_extension():
     def check(picks):
         for name in names:
             with sley.Communicator.for_threads(1, timeout=0.01)[0] as comm:
-                arguments = [comm.handle, *(junk[pick] for pick in picks)]
+                arguments = [comm._handle, *(junk[pick] for pick in picks)]
                 for count in range(len(arguments)):
                     try:
                         getattr(_core, name)(*arguments[:count])

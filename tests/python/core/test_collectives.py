@@ -67,7 +67,7 @@ def test_uneven_blocks():
     def work(comm):
         rank, counts = comm.rank, [2, 0, 3]
         out = np.full(7, -1)
-        comm.allgatherv(out, np.full(counts[rank], rank), counts, [5, 0, 1])
+        comm.allgatherv(out, np.full(counts[rank], rank), counts, offsets=[5, 0, 1])
         assert out.tolist() == [-1, 2, 2, 2, -1, 0, 0]
         own = np.empty(counts[rank], int)
         comm.reduce_scatterv(own, np.arange(5), counts)

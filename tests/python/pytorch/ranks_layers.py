@@ -185,6 +185,64 @@ def test_grouped_matmul_and_norms(rank, size, mode, dtype, tolerance):
         close(y, functional.rms_norm(expected + residual, [4]) * scale, tolerance)
 
 
+def rounded(packed):
+    values = torch.empty(packed.shape)
+    for group, dst in enumerate(values.view(-1, *packed.shape[-2:])):
+        packed.unpack(dst, group)
+    return values
+
+
+@MODES
+def test_operators_take_packed_weights(rank, size, mode):
+    """x is made of values that rounding to integers keeps."""
+    x, bias = torch.randint(-1, 2, (2 * size, 40)).float(), torch.randn(5)
+    residual, scale, rows = torch.randn(2 * size, 5), torch.randn(5), torch.tensor([1, 2])
+    integers, scales = torch.randint(-8, 8, (2, 40, 5), dtype=torch.int8), torch.rand(2, 2, 5)
+    one = sley.torch.PackedWeights(torch.randn(40, 5), format="int8")
+    two = sley.torch.PackedWeights(
+        integers, format="int4", block=32, scale=scales.half(), dtype=torch.float32
+    )
+    close(rounded(two), integers * scales.half().float()[:, torch.arange(40) // 32])
+
+    def operators(x, one, two):
+        return (
+            sley.torch.matmul_allreduce(x, one, bias),
+            sley.torch.matmul_reduce_scatter(x, one, bias),
+            sley.torch.allgather_matmul(x, one),
+            sley.torch.grouped_matmul_allreduce(x, two, rows),
+            *sley.torch.matmul_allreduce_norm(x, one, residual, scale),
+        )
+
+    expected = operators(x, rounded(one), rounded(two))
+    assert_close(mode(operators)(x, one, two), expected, atol=1e-3, rtol=1e-3)
+    with pytest.raises(RuntimeError, match="no gradients"):
+        sley.torch.matmul_allreduce(leaf(x), one)
+    with pytest.raises(TypeError, match="cannot be copied"):
+        copy.deepcopy(one)
+
+
+def relative_error(actual, expected):
+    return float((actual - expected).norm() / expected.norm())
+
+
+@pytest.mark.parametrize(("weights", "least", "most"), [("int8", 1e-3, 0.03), ("int4", 0.03, 0.3)])
+@torch.no_grad()
+def test_layers_pack_in_a_format_and_free_their_parameters(rank, weights, least, most):
+    x, ids, gates = torch.randn(9, 100), torch.randint(4, (9, 2)), torch.rand(9, 2)
+    first, second = ColumnParallelLinear(100, 130), RowParallelLinear(130, 100)
+    experts = ExpertParallelMoE(4, 100, 40)
+    expected = second(first(x)), experts(x, ids, gates)
+    for layer in first, second, experts:
+        parameter = weakref.ref(next(layer.parameters()).untyped_storage())
+        with pytest.raises(ValueError, match="multiple of 32"):
+            layer.pack(weights, block=5)
+        assert weights in repr(layer.pack(weights, block=32)) and parameter() is None
+        with pytest.raises(ValueError, match="packed already"):
+            layer.pack()
+    assert least < relative_error(second(first(x)), expected[0]) < most
+    assert least < relative_error(experts(x, ids, gates), expected[1]) < most
+
+
 def test_inductor_neither_drops_nor_reorders_collectives(rank, size):
     """Results are used in another order, and rank 0's calls must match the others' eager ones."""
 

@@ -1,6 +1,8 @@
 """Small random models, sharded, against their own logits. Every rank of a job runs this file."""
 
 import copy
+import math
+import weakref
 
 import pytest
 import sley.torch
@@ -76,6 +78,45 @@ def test_16_bit_models_are_close_and_the_same_on_all_ranks(rank, size, dtype):
     everyones = [torch.empty_like(logits) for _ in range(size)]
     dist.all_gather(everyones, logits)
     assert all(torch.equal(logits, theirs) for theirs in everyones)
+
+
+@pytest.mark.parametrize("config", [CONFIGS[1], CONFIGS[3], CONFIGS[9]])
+def test_formats_trade_bits_for_error(rank, config):
+    whole, tokens = random_model(*config).bfloat16(), torch.randint(101, (1, 9))
+
+    def logits(**options):
+        return sley.torch.shard(copy.deepcopy(whole), **options)(tokens).logits.float()
+
+    plain = logits(weights="plain", head="plain")
+    assert torch.equal(logits(weights="lossless", head="lossless"), plain)
+    fine, coarse = logits(weights="int8", head="int8"), logits(weights="int4", block=32)
+    assert 0 < (fine - plain).norm() < (coarse - plain).norm() < plain.norm() / 2
+    assert (fine - plain).norm() < plain.norm() / 10
+
+
+def test_the_head_stays_exact_and_the_floats_are_freed(rank):
+    model = random_model(*CONFIGS[2])
+    matrices = [it for name, it in model.named_parameters() if it.ndim > 1 and "embed" not in name]
+    matrices = [weakref.ref(it.untyped_storage()) for it in matrices]
+    sley.torch.shard(model, weights="int4")
+    assert "int4" in repr(model.model.layers[0].mlp) and "plain" in repr(model.lm_head)
+    assert not any(storage() is not None for storage in matrices)
+
+
+def test_a_format_that_cannot_be_had_changes_nothing(rank):
+    model = random_model(*CONFIGS[2])
+    model.model.layers[1].mlp.up_proj.weight.data[-1, -1] = math.nan
+    before = repr(model)
+    refused = {
+        "up_proj.weight has an infinity or a NaN": {"weights": "int8"},
+        "bf16": {"head": "lossless"},
+        "multiple of 32": {"weights": "int4", "block": 100},
+        "not one of": {"weights": "fp4"},
+    }
+    for text, options in refused.items():
+        with pytest.raises(ValueError, match=text):
+            sley.torch.shard(model, **options)
+    assert repr(model) == before
 
 
 def test_ranks_sample_alike_whatever_their_seeds(rank, size):
