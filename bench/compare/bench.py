@@ -25,22 +25,24 @@ FIRST_PORT = 20000  # of the test hosts, where nothing else listens
 Process = tuple[Sequence[str | Path], dict[str, str]]
 
 
-def _run(*command: str | Path) -> None:
+def run(*command: str | Path) -> str:
+    """Return what it printed on standard output."""
     try:
-        subprocess.run(command, check=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        done = subprocess.run(command, check=True, capture_output=True, text=True, errors="replace")
     except FileNotFoundError as error:
         raise BenchError(f"{command[0]} is needed, and is not on the PATH") from error
     except subprocess.CalledProcessError as error:
-        output = error.stdout.decode(errors="replace")
+        output = error.stdout + error.stderr
         raise BenchError(f"{shlex.join(map(str, command))} failed:\n{output}") from error
+    return done.stdout
 
 
 @functools.cache
 def _build_sley(library: str = "sley") -> Path:
     """Build a library alone, in release mode, and return the file."""
     options = ["CMAKE_BUILD_TYPE=Release", "SLEY_BUILD_TOOLS=OFF", "SLEY_BUILD_CANN=ON"]
-    _run("cmake", "-S", ROOT, "-B", BUILD, "-G", "Ninja", *(f"-D{option}" for option in options))
-    _run("cmake", "--build", BUILD, "--target", library)
+    run("cmake", "-S", ROOT, "-B", BUILD, "-G", "Ninja", *(f"-D{option}" for option in options))
+    run("cmake", "--build", BUILD, "--target", library)
     return BUILD / f"lib/lib{library}.so"
 
 
@@ -50,7 +52,7 @@ def _compile(
 ) -> Path:
     program = BUILD / "workers" / name
     program.parent.mkdir(parents=True, exist_ok=True)
-    _run(
+    run(
         *shlex.split(os.environ.get("CC", "cc")),
         *["-std=c11", "-D_GNU_SOURCE", "-O3", "-pthread", "-Wall", "-Wextra", "-o", str(program)],
         *(f"-isystem{folder}" for folder in headers),
@@ -70,7 +72,7 @@ def _loopback_only() -> list[str]:
     script = str(Path(__file__).with_name("loopback.py"))
     words = ["unshare", "--net", "--map-root-user", sys.executable, "-I", script]
     try:
-        _run(*words, "true")
+        run(*words, "true")
     except BenchError:
         return []
     return words
@@ -122,12 +124,19 @@ class Bench(contextlib.ExitStack):
         python = python or self.peers.prefix("torch") / "bin/python"
         return self._start_ranks(name, [python, "-BEs", WORKERS / script, *arguments], ranks)
 
+    def command(self) -> Path:
+        """Build the `sley` command, and return the file."""
+        _build_sley()
+        run("cmake", BUILD, "-DSLEY_BUILD_TOOLS=ON")
+        run("cmake", "--build", BUILD, "--target", "sley_command")
+        return BUILD / "bin/sley"
+
     def python_package(self) -> Path:
         """Build the package `sley` for PyTorch's Python, and return the folder that holds it."""
         python = self.peers.prefix("torch") / "bin/python"
         _build_sley()
-        _run("cmake", BUILD, "-DSLEY_BUILD_PYTHON=ON", f"-DPython3_EXECUTABLE={python}")
-        _run("cmake", "--build", BUILD, "--target", "sley_python")
+        run("cmake", BUILD, "-DSLEY_BUILD_PYTHON=ON", f"-DPython3_EXECUTABLE={python}")
+        run("cmake", "--build", BUILD, "--target", "sley_python")
         return BUILD / "python"
 
     def mpi_job(self, mpi: Mpi, *sources: str, ranks: int = 2, onednn: bool = False) -> Job:

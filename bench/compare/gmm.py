@@ -22,15 +22,19 @@ MIN_ROTATION_BYTES = 128 << 20
 INSTRUCTIONS = {"fp16": ("avx2", "avx512"), "bf16": ("avx2", "avx512", "avx512bf16")}
 
 
-def add_options(parser: argparse.ArgumentParser) -> None:
+def add_shapes_option(parser: argparse.ArgumentParser, shapes: dict[str, Shape] = SHAPES) -> None:
     parser.add_argument(
         "--shapes",
         nargs="+",
-        choices=SHAPES,
-        default=list(SHAPES),
+        choices=shapes,
+        default=list(shapes),
         metavar="SHAPE",
         help="any of %(choices)s (default: all)",
     )
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    add_shapes_option(parser)
     parser.add_argument(
         "--dtypes",
         nargs="+",
@@ -141,7 +145,7 @@ def compare(bench: Bench, schedule: Schedule, options: argparse.Namespace) -> Re
     cases.sort(key=lambda case: case.dtype)
     report = summarize(cases)
     report.facts = {
-        "Sley's kernels": cases[0].tasks["fused"].note,
+        "Sley's kernels": cases[0].packing.kernels,
         "Weights rotated": f"at least {contenders.rotation_bytes >> 20} MiB a rank",
         "Fastest read": contenders.read.name,
     }

@@ -51,6 +51,25 @@ SHAPES = {
 }
 
 
+@dataclass(frozen=True)
+class Packing:
+    """How Sley's worker holds a task's weights."""
+
+    kernels: str
+    format: str
+    bits: float  # a weight
+
+    @staticmethod
+    def of(task: Task) -> "Packing":
+        kernels, format, bits = task.note.split()
+        return Packing(kernels, format, float(bits))
+
+    @property
+    def share(self) -> float:
+        """Of the 16-bit weights' bytes, what it must read. Padding earns no allowance."""
+        return min(self.bits / 16, 1)
+
+
 class Inputs:
     """Seeded inputs, written to the files x0, w0, x1 and w1, and a sample of the exact result.
 

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from compare.gmm_problem import Shape
+from compare.gmm_problem import Packing, Shape
 from compare.jobs import Task
 from compare.plot import bars
 from compare.report import MEAN, Report, Row, Table, Target
@@ -23,12 +23,17 @@ class Case:
     samples: dict[str, Samples]
     work: dict[str, float]  # operations in a call of "peak", and bytes in one of "read"
 
+    @property
+    def packing(self) -> Packing:
+        return Packing.of(self.tasks["fused"])
+
     def over_fused(self, role: str) -> float:
         return ratio(self.samples[role], self.samples["fused"])
 
     def least_seconds(self, role: str) -> Samples:
         """The time that the limit "peak" or "read" allows the matmul, in each round."""
-        needed = self.shape.flops if role == "peak" else self.shape.weight_bytes
+        weight_bytes = self.shape.weight_bytes * self.packing.share
+        needed = self.shape.flops if role == "peak" else weight_bytes
         return {i: time * needed / self.work[role] for i, time in self.samples[role].items()}
 
     @property
@@ -69,6 +74,7 @@ def _ratios(case: Case) -> Row:
 def _conditions(case: Case) -> Row:
     tasks = case.tasks
     return {
+        "Sley's weights": f"{case.packing.format}, {case.packing.bits:.1f} bits",
         "oneDNN's form": f"{tasks['onednn'].name} ({tasks['onednn'].note})",
         "Allreduce": tasks["expert"].name.removeprefix("oneDNN, then "),
         "PyTorch's weights": tasks["usual"].note,

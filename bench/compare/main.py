@@ -22,6 +22,7 @@ from compare import (
     scale,
     shapes,
     torch_backend,
+    weights,
 )
 from compare.bench import ROOT, Bench
 from compare.peers import Peers
@@ -34,6 +35,7 @@ COMPARISONS = {
     "collectives": collectives,
     "gmm": gmm,
     "shapes": shapes,
+    "weights": weights,
     "moe": moe,
     "scale": scale,
     "barrier": barrier,

@@ -4,8 +4,8 @@ import argparse
 import sys
 
 from compare.bench import Bench
-from compare.gmm import Contenders
-from compare.gmm_problem import Inputs, Shape
+from compare.gmm import Contenders, add_shapes_option
+from compare.gmm_problem import Inputs, Packing, Shape
 from compare.report import Report, Row, Table, Target
 from compare.rounds import Samples, Schedule, interleave, median, ratio, work
 
@@ -33,21 +33,14 @@ SHAPES = {
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--shapes",
-        nargs="+",
-        choices=SHAPES,
-        default=list(SHAPES),
-        metavar="SHAPE",
-        help="any of %(choices)s (default: all)",
-    )
+    add_shapes_option(parser, SHAPES)
 
 
-def _roofline(shape: Shape, flop: Samples, byte: Samples) -> Samples:
+def _roofline(shape: Shape, packing: Packing, flop: Samples, byte: Samples) -> Samples:
     """In each round, the sum over groups of the longer time that the two limits allow."""
 
     def group(rows: int, number: int) -> float:
-        elements = shape.k * shape.n + rows * (shape.k + shape.n)
+        elements = shape.k * shape.n * packing.share + rows * (shape.k + shape.n)
         return max(2 * rows * shape.k * shape.n * flop[number], 2 * elements * byte[number])
 
     rounds = flop.keys() & byte.keys()
@@ -70,7 +63,8 @@ def _measure(contenders: Contenders, shape: Shape) -> dict[str, Samples]:
         task.drop()
     flop, byte = ({i: time / work(task) for i, time in timed[task].items()} for task in limits)
     samples = {name: timed[task] for name, task in matmuls.items()}
-    return samples | {"roofline": _roofline(shape, flop, byte)}
+    packing = Packing.of(matmuls["packed"])
+    return samples | {"roofline": _roofline(shape, packing, flop, byte)}
 
 
 def _row(shape: Shape, samples: dict[str, Samples]) -> Row:

@@ -58,6 +58,13 @@ static void destroy(struct task *task)
     free(gmm->sums.data);
 }
 
+static double bits_a_weight(const struct gmm_task *gmm, const sley_weights *packed)
+{
+    const struct problem *problem = &gmm->problem;
+    const int64_t count = problem->groups * problem->k * problem->n;
+    return packed ? 8 * (double)sley_weights_bytes(packed) / (double)count : 16;
+}
+
 static void make_plans(struct gmm_task *gmm, sley_gmm_collective collective, const char *layout)
 {
     const struct problem *problem = &gmm->problem;
@@ -70,7 +77,7 @@ static void make_plans(struct gmm_task *gmm, sley_gmm_collective collective, con
     for (int g = 0; g < problem->groups; g++)
         problem_load_weights(problem, gmm->weights + g * k * n, &stored, g);
 
-    gmm->copies = worker_alloc((size_t)problem->copies * sizeof *gmm->copies);
+    gmm->copies = worker_alloc(2 * (size_t)problem->copies * sizeof *gmm->copies);
     for (int64_t c = 0; c < problem->copies; c++) {
         const uint16_t *data = gmm->weights;
         if (c > 0 && !packed)
@@ -82,6 +89,9 @@ static void make_plans(struct gmm_task *gmm, sley_gmm_collective collective, con
         struct copy *copy = &gmm->copies[c];
         if (packed)
             must(sley_weights_pack(&copy->packed, views, problem->groups, NULL));
+        /* The driver counted copies of 16 bits a weight; of 12, it takes a third more. */
+        if (c == 0 && sley_weights_format_of(copy->packed) == SLEY_WEIGHTS_LOSSLESS)
+            gmm->problem.copies += (problem->copies + 2) / 3;
         sley_gmm_desc desc = {.size = sizeof desc,
                               .groups = problem->groups,
                               .weight = packed ? NULL : views,
@@ -113,6 +123,9 @@ struct task *task_prepare(char **words)
 
     const char *kernels;
     must(sley_kernel_name(&kernels));
-    snprintf(gmm->task.note, sizeof gmm->task.note, "%s", kernels);
+    const sley_weights *packed = gmm->copies[0].packed;
+    bool lossless = sley_weights_format_of(packed) == SLEY_WEIGHTS_LOSSLESS;
+    snprintf(gmm->task.note, sizeof gmm->task.note, "%s %s %.2f", kernels,
+             lossless ? "lossless" : "plain", bits_a_weight(gmm, packed));
     return &gmm->task;
 }
