@@ -4,7 +4,9 @@ sley_test(barrier barrier.c LABELS threads)
 sley_test_again(barrier_test_transport barrier LABELS threads ENV SLEY_TRANSPORT=test)
 sley_test(barrier_faults barrier_faults.c)
 sley_test(barrier_scale barrier_scale.c LABELS plain)
-set_tests_properties(barrier_scale PROPERTIES RUN_SERIAL TRUE) # its ranks starve any other test
+sley_test(collective_scale scale.c LABELS plain)
+# Their ranks starve any other test.
+set_tests_properties(barrier_scale collective_scale PROPERTIES RUN_SERIAL TRUE)
 sley_test(flight flight.c)
 sley_test(faults faults.c)
 sley_test_again(faults_test_transport faults ENV SLEY_TRANSPORT=test)

@@ -19,6 +19,9 @@
 #define CHUNKS_IN_SHARED_CACHE 8
 #define LEAST_CHUNK_KIB 32
 
+/* Ranks that wait keep taking turns too, so with this many to a core a switch costs double. */
+#define TURNS_TO_DOUBLE 32
+
 void sley_model_fit(struct sley_model *model, struct sley_caches caches,
                     const struct sley_profile *profile)
 {
@@ -59,7 +62,9 @@ static int64_t chunk_for(const struct sley_model *model, const struct sley_metho
     /* Ranks that take turns empty each other's own caches anyway, and each step costs a turn. */
     if (!model->crowded)
         kib = sley_min(kib, model->caches.core_kib / CHUNKS_IN_CORE_CACHE * choice->channels);
-    return sley_min(most, 1024 * sley_max(kib, LEAST_CHUNK_KIB * choice->channels));
+    /* An owner reads a flag of every rank for each chunk, so its piece must be worth that. */
+    int64_t least_kib = sley_max(LEAST_CHUNK_KIB * choice->channels, model->ranks);
+    return sley_min(most, 1024 * sley_max(kib, least_kib));
 }
 
 static int widening_of(const sley_query *query)
@@ -128,7 +133,7 @@ double sley_model_time(const struct sley_model *model, const sley_choice *choice
      * rank comes back to cold caches, so each flag costs it a whole transfer. */
     double turns = fmax((double)model->ranks / model->cpus, 1);
     double evenness = cost.busiest > 0 ? cost.mean / cost.busiest : 1;
-    return cost.hops * (hop + turns * (double)figures[SLEY_FIGURE_SWITCH_NS]) +
-           cost.flags * hop * fmax(evenness * turns, 1) +
+    double turn = (double)figures[SLEY_FIGURE_SWITCH_NS] * (1 + turns / TURNS_TO_DOUBLE);
+    return cost.hops * (hop + turns * turn) + cost.flags * hop * fmax(evenness * turns, 1) +
            (double)bytes * fmax(busiest, (cost.mean + memory) * turns);
 }
