@@ -66,10 +66,10 @@ static bool await_lock(struct claim *claim)
     return st == SLEY_OK;
 }
 
-static sley_status acquire(sley_comm *comm, struct sley_add_lock *lock)
+static __attribute__((noinline)) sley_status acquire_slowly(struct claim claim)
 {
-    struct claim claim = {.comm = comm, .lock = lock};
-    if (try_lock(&claim) || await_lock(&claim))
+    sley_comm *comm = claim.comm;
+    if (await_lock(&claim))
         return SLEY_OK;
     sley_status st = sley_control_status(comm->control);
     if (st != SLEY_OK)
@@ -80,6 +80,12 @@ static sley_status acquire(sley_comm *comm, struct sley_add_lock *lock)
               comm->rank, (double)comm->timeout_us / 1e6);
     sley_rankset_add(&sley_error_last()->ranks, claim.holder);
     return sley_control_fail(comm->control, comm->rank);
+}
+
+static sley_status acquire(sley_comm *comm, struct sley_add_lock *lock)
+{
+    struct claim claim = {.comm = comm, .lock = lock};
+    return try_lock(&claim) ? SLEY_OK : acquire_slowly(claim);
 }
 
 static void release(struct sley_add_lock *lock)
@@ -95,14 +101,14 @@ static void add_block(const sley_comm *comm, void *dst, const void *src, size_t 
                       sley_dtype dtype)
 {
     sley_fpmode mode = sley_fpmode_enter();
-    sley_reduce_local(comm->family,
-                      &(struct sley_reduction){.dst = dst,
-                                               .dst_dtype = dtype,
-                                               .src_dtype = dtype,
-                                               .op = SLEY_SUM,
-                                               .sources = 2,
-                                               .src = (const void *[]){dst, src},
-                                               .count = bytes / sley_dtype_size(dtype)});
+    sley_reduce_local(comm->family, &(struct sley_reduction){
+                                        .dst = dst,
+                                        .dst_dtype = dtype,
+                                        .src_dtype = dtype,
+                                        .op = SLEY_SUM,
+                                        .sources = 2,
+                                        .src = (const void *[]){dst, src},
+                                        .count = bytes >> __builtin_ctzll(sley_dtype_size(dtype))});
     sley_fpmode_leave(mode);
 }
 
@@ -110,9 +116,10 @@ sley_status sley_comm_add(sley_comm *comm, struct sley_remote dst, const void *s
                           sley_dtype dtype)
 {
     struct sley_member *owner = sley_comm_member(comm, dst.peer);
-    for (int64_t done = 0; done < (int64_t)bytes;) {
-        int64_t offset = dst.offset + done;
-        int64_t length = sley_min((int64_t)bytes - done, BLOCK_BYTES - offset % BLOCK_BYTES);
+    for (size_t done = 0; done < bytes;) {
+        size_t offset = dst.offset + done;
+        size_t length =
+            sley_min((int64_t)(bytes - done), (int64_t)(BLOCK_BYTES - offset % BLOCK_BYTES));
         struct sley_add_lock *lock = &owner->add_locks[offset / BLOCK_BYTES % SLEY_ADD_LOCKS];
         sley_status st = acquire(comm, lock);
         if (st != SLEY_OK)

@@ -243,6 +243,29 @@ INLINE size_t sweep_few(char *dst, char *copy, const char *const *src, int sourc
     return sweep(dst, copy, src, sources, i, count, form, combine);
 }
 
+/* sweep_few() for two sources of fp32 and no copy. It stores each sum at once, and again if there
+ * is a NaN. With AVX2 that is an eighth faster on data in the last-level cache. */
+INLINE size_t sweep_pair(char *dst, const char *const *src, size_t count, struct form form,
+                         combine_fn *combine)
+{
+    const size_t lanes = VECTOR_BYTES / sizeof(float);
+    size_t i = 0;
+    for (; count - i >= 4 * lanes; i += 4 * lanes) {
+        vec v[4];
+        UNROLL_4
+        for (int j = 0; j < 4; j++) {
+            v[j] = combine_four(src, 2, (i + j * lanes) * sizeof(float), form, combine);
+            store(dst + (i + j * lanes) * sizeof(float), v[j], form);
+        }
+        if (__builtin_expect(may_have_nan(v), false)) {
+            UNROLL_4
+            for (int j = 0; j < 4; j++)
+                store(dst + (i + j * lanes) * sizeof(float), canonical_nans(v[j], form.to), form);
+        }
+    }
+    return sweep(dst, NULL, src, 2, i, count, form, combine);
+}
+
 /* The body of a sley_reduce_fn. A `tuned` one has loops of its own for one source and for two,
  * where the tests of `sources` would cost as much as the arithmetic. */
 INLINE void reduce_pass(void *dst, void *copy, const void *const *src, int sources, size_t count,
@@ -254,6 +277,9 @@ INLINE void reduce_pass(void *dst, void *copy, const void *const *src, int sourc
     /* The stores cannot alias a local copy of the pointers, so that stays in registers. */
     if (tuned && sources == 1)
         done = sweep_few(dst, copy, (const char *[]){src[0]}, 1, count, form, combine);
+    else if (tuned && sources == 2 && !copy && VECTOR_BYTES == 32 && form.from == SLEY_F32 &&
+             form.to == SLEY_F32)
+        done = sweep_pair(dst, (const char *[]){src[0], src[1]}, count, form, combine);
     else if (tuned && sources == 2)
         done = sweep_few(dst, copy, (const char *[]){src[0], src[1]}, 2, count, form, combine);
     else

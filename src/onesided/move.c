@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 sley_status sley_move_check_local(const sley_tensor *view, const char *name, bool written)
 {
@@ -96,7 +97,8 @@ void sley_move_describe(struct sley_move *move, const struct sley_region *region
 }
 
 /* The length of two views that are well formed, alike, dense and not empty; otherwise 0. */
-static int64_t dense_bytes(const sley_tensor *dst, const sley_tensor *src)
+static inline __attribute__((always_inline)) int64_t dense_bytes(const sley_tensor *dst,
+                                                                 const sley_tensor *src)
 {
     if (!dst || !src || !dst->data || !src->data || dst->dtype != src->dtype ||
         dst->ndim != src->ndim || dst->ndim < 0 || dst->ndim > SLEY_MAX_DIMS ||
@@ -113,9 +115,9 @@ static int64_t dense_bytes(const sley_tensor *dst, const sley_tensor *src)
 
 /* The common case, at a fraction of the cost of the full check, which judges all that this
  * declines. A transfer of a few kilobytes takes no longer than that check. */
-static bool accept_dense(struct sley_move *move, const sley_window *window,
-                         enum sley_move_kind kind, const sley_tensor *dst, const sley_tensor *src,
-                         int peer)
+static inline __attribute__((always_inline)) bool
+accept_dense(struct sley_move *move, const sley_window *window, enum sley_move_kind kind,
+             const sley_tensor *dst, const sley_tensor *src, int peer)
 {
     int64_t bytes = dense_bytes(dst, src);
     if (bytes == 0 || is_misaligned(kind, dst) ||
@@ -160,7 +162,8 @@ sley_status sley_move_check(struct sley_move *move, const sley_window *window,
     return check_in_full(move, window, kind, dst, src, peer);
 }
 
-static sley_status move_run(const struct sley_move *move, char *dst, const char *src, int64_t bytes)
+static inline sley_status move_run(const struct sley_move *move, char *dst, const char *src,
+                                   int64_t bytes)
 {
     const struct sley_region *region = move->region;
     const char *remote = sley_region_at(region, move->peer, 0);
@@ -267,4 +270,34 @@ sley_status sley_move_part(const struct sley_move *move, int64_t from, int64_t t
                                               traced_ns,
                                               {{"peer", move->peer}, {"bytes", to - from}}});
     return st;
+}
+
+static __attribute__((noinline)) sley_status check_and_run(const sley_window *window,
+                                                           enum sley_move_kind kind,
+                                                           const sley_tensor *dst,
+                                                           const sley_tensor *src, int peer)
+{
+    struct sley_move move;
+    sley_status st = check_in_full(&move, window, kind, dst, src, peer);
+    return st == SLEY_OK ? sley_move_run(&move) : st;
+}
+
+sley_status sley_move_now(const sley_window *window, enum sley_move_kind kind,
+                          const sley_tensor *dst, const sley_tensor *src, int peer)
+{
+    sley_status st = sley_window_check(window);
+    if (st != SLEY_OK)
+        return st;
+    if (!sley_window_has_rank(window, peer))
+        return sley_window_fail_rank(window, peer, "peer");
+    /* Nothing takes the address of this one, so it stays in registers. */
+    struct sley_move dense;
+    if (!sley_region_is_direct(&window->region, peer) || sley_trace_start() != 0 ||
+        !accept_dense(&dense, window, kind, dst, src, peer) ||
+        dense.copy.bytes >= SLEY_STREAMED_BYTES)
+        return check_and_run(window, kind, dst, src, peer);
+    if (kind == SLEY_MOVE_ADD)
+        return move_run(&dense, dense.copy.dst, dense.copy.src, dense.copy.bytes);
+    memcpy(dense.copy.dst, dense.copy.src, dense.copy.bytes);
+    return SLEY_OK;
 }

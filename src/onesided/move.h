@@ -58,4 +58,8 @@ static inline sley_status sley_move_run(const struct sley_move *move)
     return sley_move_part(move, 0, move->copy.bytes);
 }
 
+/* Check a caller's arguments and carry the move out, by the shortest way there is. */
+sley_status sley_move_now(const sley_window *window, enum sley_move_kind kind,
+                          const sley_tensor *dst, const sley_tensor *src, int peer);
+
 #endif

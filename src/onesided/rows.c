@@ -8,10 +8,11 @@
 /* Up to this length, a call of memcpy() for each row costs more than it gains, and the CPU's own
  * prefetcher cannot follow the jumps. */
 #define LONGEST_SHORT_ROW 1024
-#define CACHED_AHEAD_BYTES 1024
-#define STREAMED_AHEAD_BYTES 4096
+#define AHEAD_BYTES 1024
 
+/* Past a core's own caches, several parts advance together, which keeps more loads in flight. */
 #define STREAMS 4
+#define UNCACHED_BYTES (2 << 20)
 #define STREAMED_RUN_BYTES 65536 /* the least that is worth cutting into streams */
 #define STREAMED_ROWS_BYTES 4096 /* the least that is worth the fence afterwards */
 
@@ -22,32 +23,41 @@ static inline __attribute__((always_inline)) void copy_each(struct sley_rows row
         memcpy(rows.dst + i * rows.axis.dst_step, rows.src + i * rows.axis.src_step, run);
 }
 
-/* The row to prefetch while copying row `i`. Never one past the last: a page that is not mapped
- * would cost a walk of the page tables for every line. */
-static inline int64_t row_ahead(const struct sley_rows *rows, int64_t i, int64_t distance)
+/* Copy row `i`, and prefetch row `later`. */
+typedef void row_fn(const struct sley_rows *rows, int64_t i, int64_t later);
+
+static inline __attribute__((always_inline)) void each_row(struct sley_rows rows, int streams,
+                                                           row_fn *copy)
 {
-    return sley_min(i + distance, rows->axis.count - 1);
+    int64_t distance = sley_div_up(AHEAD_BYTES, rows.run);
+    int64_t part = rows.axis.count / streams;
+    /* Never a prefetch past the last row: a page that is not mapped would cost a walk of the page
+     * tables for every line. */
+    int64_t last = rows.axis.count - 1;
+    for (int64_t i = 0; i < part; i++) {
+        for (int s = 0; s < streams; s++)
+            copy(&rows, s * part + i, sley_min(s * part + i + distance, last));
+    }
+    for (int64_t i = streams * part; i <= last; i++)
+        copy(&rows, i, last);
 }
 
-/* Rows of at least a line. The last line of each may overlap the one before. */
-static void copy_short(struct sley_rows rows)
+/* A row of at least a line. Its last line may overlap the one before. */
+static inline void copy_row(const struct sley_rows *rows, int64_t i, int64_t later)
 {
-    int64_t distance = sley_div_up(CACHED_AHEAD_BYTES, rows.run);
-    int64_t last = rows.run - SLEY_LINE;
-    for (int64_t i = 0; i < rows.axis.count; i++) {
-        char *dst = rows.dst + i * rows.axis.dst_step;
-        const char *src = rows.src + i * rows.axis.src_step;
-        const char *later_dst = rows.dst + row_ahead(&rows, i, distance) * rows.axis.dst_step;
-        const char *later_src = rows.src + row_ahead(&rows, i, distance) * rows.axis.src_step;
-        for (int64_t at = 0; at < last; at += SLEY_LINE) {
-            __builtin_prefetch(later_src + at);
-            __builtin_prefetch(later_dst + at, 1);
-            memcpy(dst + at, src + at, SLEY_LINE);
-        }
-        __builtin_prefetch(later_src + last);
-        __builtin_prefetch(later_dst + last, 1);
-        memcpy(dst + last, src + last, SLEY_LINE);
+    char *dst = rows->dst + i * rows->axis.dst_step;
+    const char *src = rows->src + i * rows->axis.src_step;
+    const char *later_dst = rows->dst + later * rows->axis.dst_step;
+    const char *later_src = rows->src + later * rows->axis.src_step;
+    int64_t last = rows->run - SLEY_LINE;
+    for (int64_t at = 0; at < last; at += SLEY_LINE) {
+        __builtin_prefetch(later_src + at);
+        __builtin_prefetch(later_dst + at, 1);
+        memcpy(dst + at, src + at, SLEY_LINE);
     }
+    __builtin_prefetch(later_src + last);
+    __builtin_prefetch(later_dst + last, 1);
+    memcpy(dst + last, src + last, SLEY_LINE);
 }
 
 #if defined(__x86_64__)
@@ -68,28 +78,24 @@ static inline void stream_line(char *dst, const char *src, const char *later)
         _mm_stream_si128((void *)(dst + at), _mm_loadu_si128((const void *)(src + at)));
 }
 
-static void stream_rows(struct sley_rows rows)
+static inline void stream_row(const struct sley_rows *rows, int64_t i, int64_t later)
 {
-    int64_t distance = sley_div_up(STREAMED_AHEAD_BYTES, rows.run);
-    for (int64_t i = 0; i < rows.axis.count; i++) {
-        char *dst = rows.dst + i * rows.axis.dst_step;
-        const char *src = rows.src + i * rows.axis.src_step;
-        const char *later = rows.src + row_ahead(&rows, i, distance) * rows.axis.src_step;
-        for (int64_t at = 0; at < rows.run; at += SLEY_LINE)
-            stream_line(dst + at, src + at, later + at);
-    }
+    char *dst = rows->dst + i * rows->axis.dst_step;
+    const char *src = rows->src + i * rows->axis.src_step;
+    const char *later_src = rows->src + later * rows->axis.src_step;
+    for (int64_t at = 0; at < rows->run; at += SLEY_LINE)
+        stream_line(dst + at, src + at, later_src + at);
 }
 
-/* Several parts of the run advance together, which keeps more loads in flight. */
 static void stream_run(char *dst, const char *src, int64_t bytes)
 {
     int64_t head = (int64_t)(-(uintptr_t)dst % SLEY_LINE);
-    int64_t part = (bytes - head - CACHED_AHEAD_BYTES) / (STREAMS * SLEY_APART) * SLEY_APART;
+    int64_t part = (bytes - head - AHEAD_BYTES) / (STREAMS * SLEY_APART) * SLEY_APART;
     memcpy(dst, src, head);
     for (int64_t done = head; done < head + part; done += SLEY_APART) {
         for (int64_t at = done; at < done + STREAMS * part; at += part) {
             for (int64_t line = at; line < at + SLEY_APART; line += SLEY_LINE)
-                stream_line(dst + line, src + line, src + line + CACHED_AHEAD_BYTES);
+                stream_line(dst + line, src + line, src + line + AHEAD_BYTES);
         }
     }
     int64_t tail = head + STREAMS * part;
@@ -103,7 +109,7 @@ static bool try_streaming(struct sley_rows rows)
             stream_run(rows.dst + i * rows.axis.dst_step, rows.src + i * rows.axis.src_step,
                        rows.run);
     } else if (fills_lines(&rows) && sley_rows_bytes(&rows) >= STREAMED_ROWS_BYTES) {
-        stream_rows(rows);
+        each_row(rows, STREAMS, stream_row);
     } else {
         return false;
     }
@@ -124,8 +130,11 @@ void sley_rows_copy(const struct sley_rows *rows, int64_t whole)
     int64_t run = rows->run;
     if (whole >= SLEY_STREAMED_BYTES && try_streaming(*rows))
         return;
-    if (run >= SLEY_LINE && run <= LONGEST_SHORT_ROW)
-        copy_short(*rows);
+    bool is_short = run >= SLEY_LINE && run <= LONGEST_SHORT_ROW;
+    if (is_short && whole >= UNCACHED_BYTES)
+        each_row(*rows, STREAMS, copy_row);
+    else if (is_short)
+        each_row(*rows, 1, copy_row);
     else if (run == 1)
         copy_each(*rows, 1);
     else if (run == 2)

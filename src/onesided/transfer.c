@@ -9,8 +9,8 @@ static sley_status run_move(sley_window *window, void *move)
     return sley_move_run(move);
 }
 
-static sley_status transfer(sley_window *window, enum sley_move_kind kind, const sley_tensor *dst,
-                            const sley_tensor *src, int peer, sley_stream *stream)
+static sley_status enqueue(sley_window *window, enum sley_move_kind kind, const sley_tensor *dst,
+                           const sley_tensor *src, int peer, sley_stream *stream)
 {
     if (sley_stream_backend(stream) && kind != SLEY_MOVE_ADD)
         return sley_window_access(window, stream,
@@ -21,7 +21,15 @@ static sley_status transfer(sley_window *window, enum sley_move_kind kind, const
                                                                .peer = peer});
     struct sley_move move;
     sley_status st = sley_move_check(&move, window, kind, dst, src, peer);
-    return st == SLEY_OK ? sley_window_submit(window, stream, run_move, &move, sizeof move) : st;
+    return st == SLEY_OK ? sley_window_enqueue(window, stream, run_move, &move, sizeof move) : st;
+}
+
+static inline sley_status transfer(sley_window *window, enum sley_move_kind kind,
+                                   const sley_tensor *dst, const sley_tensor *src, int peer,
+                                   sley_stream *stream)
+{
+    return stream ? enqueue(window, kind, dst, src, peer, stream)
+                  : sley_move_now(window, kind, dst, src, peer);
 }
 
 sley_status sley_get(sley_window *window, const sley_tensor *dst, const sley_tensor *src, int peer,
