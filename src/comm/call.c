@@ -37,7 +37,7 @@ sley_status sley_call_begin(struct sley_call *call, sley_comm *comm, const struc
     return SLEY_OK;
 }
 
-static void trace_call(const struct sley_call *call)
+static __attribute__((noinline)) void trace_call(const struct sley_call *call)
 {
     const sley_comm *comm = call->comm;
     struct sley_stamp stamp = {0};
