@@ -1,10 +1,11 @@
 #include "onesided/relay.h"
 
 #include "onesided/exchange.h"
+#include "transport/network.h"
 
 #include <string.h>
 
-#define SLOTS (2 * SLEY_RELAY_STAGES)
+#define SLOTS SLEY_RELAY_SLOTS
 
 /* A slot is cut up among the ranks, so it grows with them, to keep messages worth sending. */
 #define BYTES_A_RANK (INT64_C(64) << 10)
@@ -12,6 +13,9 @@
 #define MOST_CAPACITY (INT64_C(32) << 20)
 
 #define LEAST_RESERVED 4096
+
+/* A shorter parcel is copied sooner than a catch is set. */
+#define LEAST_TAKEN_BYTES 16384
 
 int64_t sley_relay_capacity(int ranks)
 {
@@ -85,12 +89,53 @@ static sley_status reserve(struct sley_relay *relay, int rank, int64_t bytes)
     return st;
 }
 
+struct operation {
+    struct sley_catch catcher;
+    const struct sley_relay_plan *plan;
+    const void *job;
+    struct sley_round first;
+};
+
+static bool offer_parcel(const struct sley_catch *catcher, int64_t word, uint64_t value,
+                         const void *payload, size_t bytes)
+{
+    const struct operation *operation = (const struct operation *)catcher;
+    struct sley_round round = operation->first;
+    struct sley_relay *relay = round.relay;
+    round.index = (uint32_t)((value >> 32) - round.number);
+    round.number += round.index;
+    int64_t slot = (int64_t)(round.number % SLOTS);
+    int64_t flags = relay->region.offset + round.call->comm->rank * relay->region.stride +
+                    slot * relay->slot_bytes;
+    if (bytes < LEAST_TAKEN_BYTES || round.index >= operation->plan->rounds ||
+        value != sley_call_flag(round.call, (uint32_t)round.number) || word < flags ||
+        word - flags >= (SLEY_FLAG_FIRST + 2 * round.call->comm->size) * (int64_t)sizeof(uint64_t))
+        return false;
+    int flag = (int)((word - flags) / (int64_t)sizeof(uint64_t));
+    /* The setting of the flag publishes this. */
+    return relay->taken[slot][flag] =
+               operation->plan->take(operation->job, &round, flag, payload, (int64_t)bytes);
+}
+
+bool sley_round_was_taken(const struct sley_round *round, int flag)
+{
+    bool *mark = &round->relay->taken[round->number % SLOTS][flag];
+    bool taken = *mark;
+    *mark = false;
+    return taken;
+}
+
 sley_status sley_relay_run(struct sley_relay *relay, const struct sley_call *call,
                            const struct sley_relay_plan *plan, const void *job)
 {
     uint64_t first = relay->rounds + 1;
     relay->rounds += plan->rounds;
     sley_status st = reserve(relay, call->comm->rank, plan->bytes);
+    struct operation operation = {{offer_parcel}, plan, job, {call, relay, first, 0, 0}};
+    bool catches =
+        st == SLEY_OK && plan->take && plan->bytes >= LEAST_TAKEN_BYTES && call->comm->news;
+    if (catches)
+        sley_network_catch(call->comm->transport, &operation.catcher);
     for (int64_t turn = 0; st == SLEY_OK && turn < plan->rounds + SLEY_RELAY_STAGES - 1; turn++) {
         for (int s = 0; st == SLEY_OK && s < SLEY_RELAY_STAGES; s++) {
             int64_t index = turn - s;
@@ -99,6 +144,8 @@ sley_status sley_relay_run(struct sley_relay *relay, const struct sley_call *cal
                                      &(struct sley_round){call, relay, first + index, index, 0});
         }
     }
+    if (catches)
+        sley_network_catch(call->comm->transport, NULL);
     return st;
 }
 
@@ -188,20 +235,6 @@ sley_status sley_rung_take(struct sley_round *round, const struct sley_rung *run
     return st;
 }
 
-bool sley_rung_catch(const struct sley_round *round, const struct sley_rung *rung,
-                     struct sley_catch *expected)
-{
-    const sley_comm *comm = round->call->comm;
-    const struct sley_region *region = &round->relay->region;
-    if (rung->heirs > 0 || !sley_comm_is_remote(comm, rung->from))
-        return false;
-    expected->word = region->offset + comm->rank * region->stride +
-                     flag_offset(round, SLEY_FLAG_RUNGS + rung->depth);
-    expected->value = sley_call_flag(round->call, (uint32_t)round->number);
-    sley_network_catch(comm->transport, expected);
-    return true;
-}
-
 /* The blocks lie in a slot in the order of sley_hosts.ranks, so any range of hosts is one parcel.
  */
 struct gathering {
@@ -286,6 +319,6 @@ sley_status sley_relay_gather(const struct sley_call *call, const void **blocks,
     job.offsets[0] = 0;
     for (int i = 0; i < comm->size; i++)
         job.offsets[i + 1] = job.offsets[i] + (lengths ? lengths[comm->hosts->ranks[i]] : 0);
-    return sley_relay_run(relay, call,
-                          &(struct sley_relay_plan){1, job.offsets[comm->size], {gather}}, &job);
+    return sley_relay_run(
+        relay, call, &(struct sley_relay_plan){1, job.offsets[comm->size], {gather}, NULL}, &job);
 }

@@ -17,9 +17,9 @@
 #include "comm/call.h"
 #include "onesided/layout.h"
 #include "onesided/region.h"
-#include "transport/network.h"
 
 #define SLEY_RELAY_STAGES 3
+#define SLEY_RELAY_SLOTS (2 * SLEY_RELAY_STAGES)
 
 /* The flags of a slot. */
 enum {
@@ -37,6 +37,7 @@ struct sley_relay {
     struct sley_subtrees subtrees;
     struct sley_ladder subtree_ladder, host_ladder; /* of this rank's leaders */
     int32_t reserved[SLEY_MAX_RANKS];               /* bytes of each slot of each local rank */
+    bool taken[SLEY_RELAY_SLOTS][SLEY_FLAG_FIRST + 2 * SLEY_MAX_RANKS]; /* by a plan's `take` */
 };
 
 struct sley_round {
@@ -58,11 +59,18 @@ sley_status sley_relay_get(sley_comm *comm, struct sley_relay **relay);
 
 typedef sley_status sley_round_fn(const void *job, struct sley_round *round);
 
+/* Use a parcel from the network where it arrives, and return true; or leave it to land in the slot.
+ * It may be just the end of a long one, or be for a round that this rank has not begun. Called on
+ * any thread, and holds up the network meanwhile. */
+typedef bool sley_take_parcel_fn(const void *job, const struct sley_round *round, int flag,
+                                 const void *data, int64_t bytes);
+
 /* An operation: `rounds` that each use the first `bytes` of a slot, and pass through the stages
  * that are not null. A stage works one round behind the stage before it. */
 struct sley_relay_plan {
     int64_t rounds, bytes;
     sley_round_fn *stages[SLEY_RELAY_STAGES];
+    sley_take_parcel_fn *take; /* optional; parcels that are short, or came too soon, pass it by */
 };
 
 sley_status sley_relay_run(struct sley_relay *relay, const struct sley_call *call,
@@ -91,6 +99,10 @@ static inline sley_status sley_round_raise(const struct sley_round *round, int f
 /* Wait until `from` has set a flag of the slot of `holder`, which is in this host. */
 sley_status sley_round_await(struct sley_round *round, int from, int holder, int flag);
 
+/* After that wait, for this rank's own slot: whether the plan's `take` had the parcel. It answers
+ * true once. */
+bool sley_round_was_taken(const struct sley_round *round, int flag);
+
 /* Have the network reduce among the hosts, of which this rank speaks for its own, and wait for
  * that. The caller gives the buffers, count, type and op. It uses the flag SLEY_FLAG_FIRST. */
 sley_status sley_round_offload(struct sley_round *round, sley_net_reduction reduction);
@@ -101,11 +113,6 @@ sley_status sley_rung_give(const struct sley_round *round, const struct sley_run
                            struct sley_parcel ours);
 sley_status sley_rung_take(struct sley_round *round, const struct sley_rung *rung, int64_t offset,
                            int64_t bytes);
-
-/* Over a network, catch the other half's value, if this rank need not pass it on. The caller has
- * set `bytes` and `take`. If this returns true, it must release the catch before the call ends. */
-bool sley_rung_catch(const struct sley_round *round, const struct sley_rung *rung,
-                     struct sley_catch *expected);
 
 /* Show every rank `lengths[rank]` bytes of `ours`, and point `blocks[r]` at those of rank r, until
  * this rank's next round. Together they fit a slot. With nulls, this is a barrier.

@@ -51,38 +51,20 @@ static bool land_put(struct sley_network *self, const struct sley_header *header
     return dst || bytes == 0;
 }
 
-void sley_network_catch(struct sley_transport *transport, struct sley_catch *expected)
-{
-    struct sley_network *self = (struct sley_network *)transport;
-    sley_node_lock();
-    expected->next = self->catches;
-    self->catches = expected;
-    sley_node_unlock();
-}
-
-void sley_network_release(struct sley_transport *transport, struct sley_catch *expected)
+void sley_network_catch(struct sley_transport *transport, const struct sley_catch *catcher)
 {
     sley_node_lock();
-    struct sley_catch **link = &((struct sley_network *)transport)->catches;
-    while (*link && *link != expected)
-        link = &(*link)->next;
-    if (*link)
-        *link = expected->next;
+    ((struct sley_network *)transport)->catcher = catcher;
     sley_node_unlock();
 }
 
 static bool is_caught(struct sley_network *self, const struct sley_header *header,
                       const void *payload, size_t bytes)
 {
-    for (struct sley_catch *each = self->catches; each; each = each->next) {
-        if (each->word - header->word.copy_offset == header->word.offset &&
-            each->value == header->value && each->bytes == bytes) {
-            each->take(each, payload);
-            each->taken = true;
-            return true;
-        }
-    }
-    return false;
+    int64_t word = 0;
+    return self->catcher &&
+           !__builtin_add_overflow(header->word.copy_offset, header->word.offset, &word) &&
+           self->catcher->take(self->catcher, word, header->value, payload, bytes);
 }
 
 static void land_signal(struct sley_network *self, const struct sley_header *header)

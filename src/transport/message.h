@@ -1,5 +1,5 @@
-/* What the two halves of the network transport share: network.c sends, and landing.c receives. All
- * hosts run one version of Sley, and have one byte order. */
+/* What the parts of the network transport share: network.c sends, delivery.c waits for what was
+ * sent, and landing.c receives. All hosts run one version of Sley, and have one byte order. */
 #ifndef SLEY_TRANSPORT_MESSAGE_H
 #define SLEY_TRANSPORT_MESSAGE_H
 
@@ -60,7 +60,7 @@ struct sley_network {
     struct sley_port port;
     struct sley_network_owner owner;
     struct sley_exposure exposure;
-    struct sley_catch *catches;
+    const struct sley_catch *catcher;
     struct sley_get *gets;
     uint64_t gets_made;
     atomic_int unsettled; /* peers */
@@ -75,6 +75,15 @@ static inline struct sley_network *sley_network_of(struct sley_port *port)
 /* Fill in the envelope's job and ranks, and send. Needs the node's lock, and never waits. */
 void sley_network_send(struct sley_network *self, int peer, struct sley_header *header,
                        const void *payload, size_t bytes, bool lent);
+
+/* Wait until the sends that are pending to `rank`, or to any, have gone; or with `lent_only` have
+ * let go of the memory that they were lent. */
+sley_status sley_network_settle_peer(struct sley_network *self, int rank, bool lent_only);
+sley_status sley_network_settle_all(struct sley_network *self, bool lent_only);
+
+/* The transport's `flush`. */
+sley_status sley_network_flush(struct sley_transport *base, const struct sley_flush_scope *only,
+                               int64_t timeout_us);
 
 /* The port's `received`. */
 void sley_network_land(struct sley_port *port, const void *header, const void *payload,

@@ -4,7 +4,6 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/util.h"
-#include "base/wait.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -13,8 +12,6 @@
 #define COPIED_BYTES 8192
 /* A link with this many sends pending is left to drain. */
 #define MAX_PENDING 256
-/* After a failure, a link that holds lent memory is cut once it has moved nothing for this long. */
-#define STUCK_US 2000000
 
 void sley_network_send(struct sley_network *self, int rank, struct sley_header *header,
                        const void *payload, size_t bytes, bool lent)
@@ -72,84 +69,9 @@ bool sley_network_has_heard(struct sley_transport *base, int rank)
     return heard;
 }
 
-struct drain {
-    struct sley_node_link *link;
-    uint64_t unsettled;
-};
-
-static bool has_drained(void *arg)
-{
-    const struct drain *drain = arg;
-    return atomic_load(&drain->link->drains) >= drain->unsettled;
-}
-
-/* Get lent memory back from a peer that may never read it. */
-static void reclaim(struct drain *drain)
-{
-    struct sley_error callers = *sley_error_last();
-    for (uint64_t seen = UINT64_MAX; !has_drained(drain);) {
-        uint64_t completions = atomic_load(&drain->link->completions);
-        if (completions == seen) {
-            sley_node_lock();
-            sley_link_cut(drain->link, "it has stopped taking data");
-            sley_node_unlock();
-            break;
-        }
-        seen = completions;
-        sley_wait(&(struct sley_wait){.ready = has_drained,
-                                      .arg = drain,
-                                      .bell = &drain->link->bell,
-                                      .patience = SLEY_WAIT_SLEEP,
-                                      .timeout_us = STUCK_US});
-    }
-    sley_error_raise(&callers);
-}
-
-/* Wait until the sends that are pending to `rank` have gone, or with `lent_only` have let go of the
- * memory that they were lent. */
-static sley_status settle_peer(struct sley_network *self, int rank, bool lent_only)
-{
-    struct sley_peer *peer = &self->peers[rank];
-    sley_node_lock();
-    struct drain drain = {peer->link, peer->unsettled};
-    bool lent = peer->lent;
-    sley_node_unlock();
-    if (drain.unsettled == 0)
-        return SLEY_OK;
-    sley_status st = SLEY_OK;
-    if (!lent_only && !has_drained(&drain))
-        st = self->owner.await(self->owner.landing.arg,
-                               &(struct sley_network_wait){.ready = has_drained,
-                                                           .arg = &drain,
-                                                           .bell = &drain.link->bell,
-                                                           .peer = rank,
-                                                           .what = "the data sent to it",
-                                                           .optional = true});
-    if (lent)
-        reclaim(&drain);
-    sley_node_lock();
-    if (peer->unsettled == drain.unsettled && has_drained(&drain)) {
-        peer->unsettled = 0;
-        peer->lent = false;
-        atomic_fetch_sub(&self->unsettled, 1);
-    }
-    sley_node_unlock();
-    return st;
-}
-
-static sley_status settle_all(struct sley_network *self, bool lent_only)
-{
-    sley_status st = SLEY_OK;
-    for (int rank = 0; atomic_load(&self->unsettled) > 0 && rank < self->owner.size; rank++) {
-        sley_status next = settle_peer(self, rank, lent_only || st != SLEY_OK);
-        st = st == SLEY_OK ? next : st;
-    }
-    return st;
-}
-
 static sley_status network_settle(struct sley_transport *base)
 {
-    return settle_all((struct sley_network *)base, false);
+    return sley_network_settle_all((struct sley_network *)base, false);
 }
 
 static struct sley_target target_of(struct sley_remote remote)
@@ -187,7 +109,7 @@ static sley_status send_post(struct sley_network *self, const struct sley_post *
         bool backlog = peer->link && atomic_load(&peer->link->pending) > MAX_PENDING;
         sley_node_unlock();
         if (!post->lent && (lends || backlog))
-            st = settle_peer(self, rank, false);
+            st = sley_network_settle_peer(self, rank, false);
     } while (st == SLEY_OK && done < post->bytes);
     return st;
 }
@@ -303,78 +225,6 @@ static sley_status network_fence(struct sley_transport *base)
     return SLEY_OK;
 }
 
-struct flush {
-    struct sley_peer *peer;
-    uint64_t asked;
-};
-
-static bool is_flushed(void *arg)
-{
-    const struct flush *flush = arg;
-    return atomic_load(&flush->peer->flushed) >= flush->asked;
-}
-
-/* Ask all the peers first, so that the round trips overlap. */
-static struct sley_rankset ask_for_flush(struct sley_network *self, const struct sley_rankset *only,
-                                         bool everything)
-{
-    struct sley_rankset awaited = {0};
-    sley_node_lock();
-    for (int rank = 0; rank < self->owner.size; rank++) {
-        struct sley_peer *peer = &self->peers[rank];
-        uint64_t needed = everything ? peer->sent : peer->to_flush;
-        if (needed <= atomic_load(&peer->flushed) || (only && !sley_rankset_has(only, rank)))
-            continue;
-        sley_rankset_add(&awaited, rank);
-        if (peer->asked >= needed)
-            continue;
-        peer->asked = peer->sent;
-        sley_network_send(
-            self, rank,
-            &(struct sley_header){.envelope.kind = SLEY_MESSAGE_FLUSH, .value = peer->asked}, NULL,
-            0, false);
-    }
-    sley_node_unlock();
-    return awaited;
-}
-
-/* The caller gives the wait's peer, timeout and manner. */
-static sley_status await_flush(struct sley_network *self, struct sley_network_wait wait)
-{
-    sley_node_lock();
-    struct flush flush = {&self->peers[wait.peer], self->peers[wait.peer].asked};
-    sley_node_unlock();
-    wait.ready = is_flushed;
-    wait.arg = &flush;
-    wait.what = "a flush";
-    wait.optional = true;
-    return self->owner.await(self->owner.landing.arg, &wait);
-}
-
-static sley_status network_flush(struct sley_transport *base, const struct sley_flush_scope *only,
-                                 int64_t timeout_us)
-{
-    struct sley_network *self = (struct sley_network *)base;
-    struct sley_rankset awaited = ask_for_flush(self, only ? only->peers : NULL, false);
-    struct sley_network_wait wait = {.timeout_us = timeout_us, .apart = only, .scope = only};
-    sley_status st = SLEY_OK;
-    for (; st == SLEY_OK && (wait.peer = sley_rankset_next(&awaited, wait.peer)) >= 0; wait.peer++)
-        st = await_flush(self, wait);
-    return st;
-}
-
-void sley_network_drain(struct sley_transport *base, int64_t timeout_us)
-{
-    struct sley_network *self = (struct sley_network *)base;
-    struct sley_rankset awaited = ask_for_flush(self, NULL, true);
-    int64_t deadline_us = sley_now_ns() / 1000 + timeout_us;
-    for (int r = 0; (r = sley_rankset_next(&awaited, r)) >= 0; r++) {
-        int64_t left_us = sley_max(deadline_us - sley_now_ns() / 1000, 1);
-        await_flush(self,
-                    (struct sley_network_wait){.peer = r, .timeout_us = left_us, .apart = true});
-    }
-}
-
 static sley_status network_expose(struct sley_transport *base, struct sley_remote copy)
 {
     struct sley_network *self = (struct sley_network *)base;
@@ -392,7 +242,7 @@ static void network_conceal(struct sley_transport *base, struct sley_remote copy
     sley_node_lock();
     sley_exposure_remove(&self->exposure, copy.copy_offset);
     sley_node_unlock();
-    settle_all(self, true);
+    sley_network_settle_all(self, true);
 }
 
 static void ignore(struct sley_port *port, const void *header, const void *payload, size_t bytes)
@@ -406,7 +256,7 @@ static void network_close(struct sley_transport *base)
     sley_node_lock();
     self->port.received = ignore;
     sley_node_unlock();
-    settle_all(self, true);
+    sley_network_settle_all(self, true);
     sley_port_close(&self->port);
     sley_exposure_clear(&self->exposure);
     free(self);
@@ -460,7 +310,7 @@ sley_status sley_network_open(struct sley_transport **transport, struct sley_nod
         .offload = network_offload,
         .recall = sley_node_recall,
         .fence = network_fence,
-        .flush = network_flush,
+        .flush = sley_network_flush,
         .settle = network_settle,
         .expose = network_expose,
         .conceal = network_conceal,

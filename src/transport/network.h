@@ -43,20 +43,17 @@ sley_status sley_network_open(struct sley_transport **transport, struct sley_nod
                               const struct sley_network_owner *owner,
                               const struct sley_interface *interface);
 
-/* A post that this rank expects, and would rather use where it arrives than have copied. */
+/* A chance to use the data of posts where it arrives, rather than have it copied. */
 struct sley_catch {
-    struct sley_catch *next;
-    int64_t word; /* the offset in the segment that the post sets to `value` */
-    uint64_t value;
-    size_t bytes;
-    /* Called before the word is set, on any thread, under the node's lock. */
-    void (*take)(struct sley_catch *self, const void *payload);
-    bool taken; /* if not, the post came too early or in pieces, and has landed as usual */
+    /* Offered the last message of each post, which will set the word at offset `word` in the
+     * segment to `value`. It lands as usual unless this returns true. Called on any thread, under
+     * the node's lock. */
+    bool (*take)(const struct sley_catch *self, int64_t word, uint64_t value, const void *payload,
+                 size_t bytes);
 };
 
-/* Set a catch; and remove it, if it is set. */
-void sley_network_catch(struct sley_transport *transport, struct sley_catch *expected);
-void sley_network_release(struct sley_transport *transport, struct sley_catch *expected);
+/* Set the rank's one catch, or with null remove it. */
+void sley_network_catch(struct sley_transport *transport, const struct sley_catch *catcher);
 
 /* Send a few bytes for the peer's `notice`. Never waits. */
 void sley_network_notify(struct sley_transport *transport, int peer, int kind, const void *data,

@@ -20,14 +20,21 @@ static struct sley_extent part_of(const struct job *job, const struct sley_round
     return sley_extent_part(sley_block(blocks, rank), job->cell, round->index);
 }
 
+/* Whether what comes from `peer` takes the place of what goes there. */
+static bool is_in_place(const struct job *job, const struct sley_round *round, int peer)
+{
+    const struct sley_flow *flow = job->flow;
+    struct sley_extent in = part_of(job, round, &flow->in, peer);
+    return in.bytes > 0 && (const char *)flow->src + part_of(job, round, &flow->out, peer).offset ==
+                               (char *)flow->dst + in.offset;
+}
+
 static sley_status send_to(const struct job *job, const struct sley_round *round, int peer)
 {
     const struct sley_flow *flow = job->flow;
     struct sley_extent out = part_of(job, round, &flow->out, peer);
-    struct sley_extent in = part_of(job, round, &flow->in, peer);
-    const char *data = (const char *)flow->src + out.offset;
-    bool in_place = in.bytes > 0 && data == (char *)flow->dst + in.offset;
-    struct sley_parcel parcel = {data, job->rank * job->cell, out.bytes, in_place};
+    struct sley_parcel parcel = {(const char *)flow->src + out.offset, job->rank * job->cell,
+                                 out.bytes, is_in_place(job, round, peer)};
     return sley_round_send(round, peer, SLEY_FLAG_FIRST + job->rank, parcel);
 }
 
@@ -51,10 +58,22 @@ static void put_part(const struct job *job, const struct sley_round *round, int 
         memcpy(dst, data, in.bytes);
 }
 
+static bool put_on_arrival(const void *arg, const struct sley_round *round, int flag,
+                           const void *data, int64_t bytes)
+{
+    const struct job *job = arg;
+    int from = flag - SLEY_FLAG_FIRST;
+    if (from < 0 || from >= job->size || is_in_place(job, round, from) ||
+        bytes != part_of(job, round, &job->flow->in, from).bytes)
+        return false;
+    put_part(job, round, from, data);
+    return true;
+}
+
 static sley_status receive_from(const struct job *job, struct sley_round *round, int peer)
 {
     sley_status st = sley_round_await(round, peer, job->rank, SLEY_FLAG_FIRST + peer);
-    if (st == SLEY_OK)
+    if (st == SLEY_OK && !sley_round_was_taken(round, SLEY_FLAG_FIRST + peer))
         put_part(job, round, peer, sley_round_at(round, job->rank, peer * job->cell));
     return st;
 }
@@ -95,6 +114,7 @@ sley_status sley_across_direct(struct sley_relay *relay, const struct sley_call 
     struct sley_relay_plan plan = {
         .rounds = sley_div_up(each, job.cell),
         .bytes = job.cell * comm->size,
-        .stages = {is_root ? answer : send, NULL, is_root ? NULL : receive}};
+        .stages = {is_root ? answer : send, NULL, is_root ? NULL : receive},
+        .take = put_on_arrival};
     return sley_relay_run(relay, call, &plan, &job);
 }

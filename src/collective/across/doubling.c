@@ -9,24 +9,14 @@
 
 #include <string.h>
 
-/* From this length on, the first half that a leader receives is joined where it arrives. */
-#define CAUGHT_BYTES 16384
-
 enum {
     INPUT,
     RESULT,
     HALVES
 };
 
-struct arrival {
-    struct sley_catch expected;
-    bool is_set;
-    const struct job *job;
-    struct sley_round round;
-};
-
 struct job {
-    struct arrival *arrivals; /* one for each round under way */
+    _Atomic int64_t *given; /* the rounds whose first half this rank has sent */
     const struct sley_flow *flow;
     const sley_comm *comm;
     const struct sley_ladder *ladder;
@@ -155,24 +145,20 @@ static void join_halves(const struct job *job, const struct sley_round *round,
     sley_across_join(job->comm, job->flow, dst, copy, halves, 2, chunk.bytes);
 }
 
-static void join_on_arrival(struct sley_catch *expected, const void *payload)
+/* Join the first half that a leader receives, unless it must pass that on. */
+static bool join_on_arrival(const void *arg, const struct sley_round *round, int flag,
+                            const void *data, int64_t bytes)
 {
-    const struct arrival *arrival = (const struct arrival *)expected;
-    sley_fpmode mode = sley_fpmode_enter();
-    join_halves(arrival->job, &arrival->round, arrival->job->ladder->rungs, payload);
-    sley_fpmode_leave(mode);
-}
-
-static void expect_first_half(const struct job *job, const struct sley_round *round)
-{
+    const struct job *job = arg;
     const struct sley_rung *first = job->ladder->rungs;
-    int64_t bytes = bytes_of(job, round, half_of(job, round, first, false));
-    struct arrival *arrival = &job->arrivals[round->index % SLEY_RELAY_STAGES];
-    *arrival = (struct arrival){{.bytes = bytes, .take = join_on_arrival}, false, job, *round};
-    /* The caller's function might hold up the network for long. */
-    arrival->is_set = bytes >= CAUGHT_BYTES && joins_at(job, first) &&
-                      job->flow->request.stamp.op != SLEY_OP_CUSTOM &&
-                      sley_rung_catch(round, first, &arrival->expected);
+    if (round->index >= atomic_load(job->given) || flag != SLEY_FLAG_RUNGS + first->depth ||
+        first->heirs > 0 || !joins_at(job, first) ||
+        bytes != bytes_of(job, round, half_of(job, round, first, false)))
+        return false;
+    sley_fpmode mode = sley_fpmode_enter();
+    join_halves(job, round, first, data);
+    sley_fpmode_leave(mode);
+    return true;
 }
 
 static sley_status set_out(const void *arg, struct sley_round *round)
@@ -189,7 +175,7 @@ static sley_status set_out(const void *arg, struct sley_round *round)
     if (st == SLEY_OK)
         st = give(job, round, first);
     if (st == SLEY_OK)
-        expect_first_half(job, round);
+        atomic_store(job->given, round->index + 1);
     return st;
 }
 
@@ -203,16 +189,8 @@ static void keep(const struct job *job, const struct sley_round *round, const ch
                end - begin);
 }
 
-static void release(struct arrival *arrival)
-{
-    if (arrival->is_set)
-        sley_network_release(arrival->job->comm->transport, &arrival->expected);
-    arrival->is_set = false;
-}
-
 static sley_status climb(const struct job *job, struct sley_round *round)
 {
-    struct arrival *arrival = &job->arrivals[round->index % SLEY_RELAY_STAGES];
     for (int i = 0; i < job->ladder->count; i++) {
         const struct sley_rung *rung = &job->ladder->rungs[i];
         struct sley_term theirs = half_of(job, round, rung, false);
@@ -220,10 +198,9 @@ static sley_status climb(const struct job *job, struct sley_round *round)
         if (st == SLEY_OK)
             st = sley_rung_take(round, rung, half_offset(job, rung, false),
                                 bytes_of(job, round, theirs));
-        release(arrival);
         if (st != SLEY_OK)
             return st;
-        if (joins_at(job, rung) && (i > 0 || !arrival->expected.taken))
+        if (joins_at(job, rung) && !sley_round_was_taken(round, SLEY_FLAG_RUNGS + rung->depth))
             join_halves(job, round, rung, theirs.data);
     }
     sley_status st = job->ranks > 1 ? sley_round_raise(round, SLEY_FLAG_SHARED) : SLEY_OK;
@@ -247,8 +224,8 @@ sley_status sley_across_doubling(struct sley_relay *relay, const struct sley_cal
                                  const struct sley_flow *flow, int64_t chunk)
 {
     const sley_comm *comm = call->comm;
-    struct arrival arrivals[SLEY_RELAY_STAGES] = {0};
-    struct job job = {.arrivals = arrivals,
+    _Atomic int64_t given = 0;
+    struct job job = {.given = &given,
                       .flow = flow,
                       .comm = comm,
                       .ladder = &relay->subtree_ladder,
@@ -265,8 +242,7 @@ sley_status sley_across_doubling(struct sley_relay *relay, const struct sley_cal
     struct sley_relay_plan plan = {.rounds = sley_max(sley_div_up(job.bytes, job.chunk), 1),
                                    .bytes = cells_of(comm->size) * job.cell,
                                    .stages = {set_out, arrive}};
-    sley_status st = sley_relay_run(relay, call, &plan, &job);
-    for (int i = 0; i < SLEY_RELAY_STAGES; i++)
-        release(&arrivals[i]);
-    return st;
+    /* The caller's function might hold up the network for long. */
+    plan.take = flow->request.stamp.op == SLEY_OP_CUSTOM ? NULL : join_on_arrival;
+    return sley_relay_run(relay, call, &plan, &job);
 }

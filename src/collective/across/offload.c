@@ -93,6 +93,6 @@ sley_status sley_across_offload(struct sley_relay *relay, const struct sley_call
                       .chunk = sley_max(sley_min(chunk, flow->longest) / size, 1) * size};
     job.cell = sley_round_up(job.chunk * sley_widening(stamp->op, stamp->dtype), SLEY_LINE);
     struct sley_relay_plan plan = {
-        sley_div_up(flow->longest, job.chunk), CELLS * job.cell, {take_part}};
+        sley_div_up(flow->longest, job.chunk), CELLS * job.cell, {take_part}, NULL};
     return sley_relay_run(relay, call, &plan, &job);
 }

@@ -251,12 +251,29 @@ static void put_piece(const struct job *job, const struct sley_round *round, int
         memcpy(dst, data, piece.bytes);
 }
 
+/* A rank that is alone in its host keeps results for nobody else. In place, one for a piece comes
+ * only after its owner has had this rank's input for it. */
+static bool put_on_arrival(const void *arg, const struct sley_round *round, int flag,
+                           const void *data, int64_t bytes)
+{
+    const struct job *job = arg;
+    int owner = job->broadcasts && flag == subtrees_flag(job->hosts->host_of[job->root])
+                    ? job->rank
+                    : flag - result_flag(job, 0);
+    if (owner < 0 || bytes != piece_of(job, round, owner).bytes)
+        return false;
+    put_piece(job, round, owner, data);
+    return true;
+}
+
 static sley_status settle_root(const void *arg, struct sley_round *round)
 {
     const struct job *job = arg;
     bool near = has_root(job, job->host);
     const char *piece = near ? input_of(job, round, job->root, job->rank) : own_result(job, round);
     sley_status st = near ? SLEY_OK : await_host(job, round, job->hosts->host_of[job->root]);
+    if (st == SLEY_OK && sley_round_was_taken(round, subtrees_flag(job->hosts->host_of[job->root])))
+        piece = (char *)job->flow->dst + piece_of(job, round, job->rank).offset;
     if (st == SLEY_OK)
         st = spread(job, round, piece);
     if (st == SLEY_OK)
@@ -286,6 +303,8 @@ static sley_status deliver(const void *arg, struct sley_round *round)
         sley_status st = sley_round_await(round, owner, holder, result_flag(job, owner));
         if (st != SLEY_OK)
             return st;
+        if (sley_round_was_taken(round, result_flag(job, owner)))
+            continue;
         put_piece(job, round, owner,
                   has_root(job, job->host)
                       ? input_of(job, round, job->root, owner)
@@ -344,5 +363,6 @@ sley_status sley_across_owners(struct sley_relay *relay, const struct sley_call 
     job.outgoing = job.incoming + area * cells_a_rank(job.widening);
     plan.bytes = flow->reduces ? job.outgoing + area * cells_a_rank(job.widening) : job.incoming;
     plan.rounds = sley_div_up(each, job.cell);
+    plan.take = job.locals == 1 && plan.stages[2] ? put_on_arrival : NULL;
     return sley_relay_run(relay, call, &plan, &job);
 }
