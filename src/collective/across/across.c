@@ -52,7 +52,8 @@ static int64_t total_bytes(const struct sley_flow *flow, int size)
 }
 
 static sley_status run_reduction(struct sley_relay *relay, const struct sley_call *call,
-                                 const struct sley_flow *flow, const struct sley_network *network)
+                                 const struct sley_flow *flow,
+                                 const struct sley_network_model *network)
 {
     const struct sley_stamp *stamp = &flow->request.stamp;
     int64_t chunk = sley_network_chunk(network);
@@ -67,7 +68,7 @@ static sley_status run_reduction(struct sley_relay *relay, const struct sley_cal
 }
 
 static sley_status run_copy(struct sley_relay *relay, const struct sley_call *call,
-                            const struct sley_flow *flow, const struct sley_network *network)
+                            const struct sley_flow *flow, const struct sley_network_model *network)
 {
     enum sley_call_kind kind = flow->request.stamp.kind;
     bool alike =
@@ -97,7 +98,7 @@ sley_status sley_across_run(const struct sley_call *call, const struct sley_flow
     sley_status st = sley_relay_get(call->comm, &relay);
     if (st != SLEY_OK)
         return st;
-    struct sley_network network =
+    struct sley_network_model network =
         sley_network_of(call->comm->hosts, &relay->subtrees, &call->comm->control->tuning.profile);
     return (flow->reduces ? run_reduction : run_copy)(relay, call, flow, &network);
 }

@@ -24,7 +24,8 @@ sley_status sley_allreduce_across(const struct sley_call *call, const struct sle
         ->across->run(relay, call, &flow, job->choice->chunk_bytes);
 }
 
-static double two_shot_time(const struct sley_network *network, const struct sley_traffic *traffic)
+static double two_shot_time(const struct sley_network_model *network,
+                            const struct sley_traffic *traffic)
 {
     return sley_time_to_fold(network, traffic) + sley_time_to_spread(network, traffic);
 }

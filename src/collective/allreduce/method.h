@@ -7,7 +7,7 @@
 struct sley_call;
 struct sley_flow;
 struct sley_relay;
-struct sley_network;
+struct sley_network_model;
 struct sley_run;
 struct sley_traffic;
 
@@ -32,7 +32,7 @@ struct sley_across_method {
     sley_status (*run)(struct sley_relay *relay, const struct sley_call *call,
                        const struct sley_flow *flow, int64_t chunk);
     int64_t (*room)(int ranks, int widening);
-    double (*time)(const struct sley_network *network, const struct sley_traffic *traffic);
+    double (*time)(const struct sley_network_model *network, const struct sley_traffic *traffic);
 };
 
 struct sley_method {

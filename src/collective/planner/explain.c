@@ -41,8 +41,8 @@ static sley_status read_query(sley_query *query, const sley_query *given)
     return sley_query_check(query);
 }
 
-static struct sley_network foresee_network(const sley_query *query,
-                                           const struct sley_profile *profile)
+static struct sley_network_model foresee_network(const sley_query *query,
+                                                 const struct sley_profile *profile)
 {
     uint16_t labels[SLEY_MAX_RANKS];
     for (int rank = 0; rank < query->ranks; rank++)
@@ -84,7 +84,7 @@ static struct sley_model foresee(sley_query *query, const struct sley_profile *p
 
 static void say_network(struct page page, const struct sley_judge *judge)
 {
-    const struct sley_network *network = &judge->model.network;
+    const struct sley_network_model *network = &judge->model.network;
     SAY("Ranks: %d on %d hosts, which add up %d subtrees before they send\n", network->ranks,
         network->hosts, network->subtrees);
     SAY("Model: %.0f ns of latency and %.0f ns of work a message; %.1f GB/s a link\n",

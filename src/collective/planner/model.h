@@ -15,8 +15,9 @@ struct sley_model {
     int64_t staging_bytes; /* of a partial slot */
     struct sley_caches caches;
     int64_t figures[SLEY_FIGURES];
-    struct sley_network network; /* across hosts, only the ranks, the staging and this count */
-    struct sley_offer offer;     /* and what the network offers to reduce */
+    struct sley_network_model
+        network;             /* across hosts, only the ranks, the staging and this count */
+    struct sley_offer offer; /* and what the network offers to reduce */
 };
 
 /* Set the caches, and the figures that are usual for them where the profile has none. */
