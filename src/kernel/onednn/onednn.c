@@ -55,18 +55,32 @@ static bool cpu_has_amx(void)
 #endif
 }
 
+static bool library_is_named(void)
+{
+    const sley_setting *library = sley_setting_at(SLEY_SETTING_ONEDNN_LIBRARY);
+    return strcmp(library->value, library->default_value) != 0;
+}
+
 /* Loading takes time and memory, so it is spared where it cannot pay, unless the user has named a
  * library. */
 static sley_status check_wanted(void)
 {
-    const sley_setting *library = sley_setting_at(SLEY_SETTING_ONEDNN_LIBRARY);
     if (mode() == OFF)
         return sley_fail(SLEY_EUNSUPPORTED, "SLEY_ONEDNN is off");
     if (mode() == AUTO && strcmp(sley_setting_text(SLEY_SETTING_KERNEL), "auto") != 0)
         return sley_fail(SLEY_EUNSUPPORTED, "SLEY_KERNEL names a family");
-    if (mode() == AUTO && !cpu_has_amx() && strcmp(library->value, library->default_value) == 0)
+    if (mode() == AUTO && !cpu_has_amx() && !library_is_named())
         return sley_fail(SLEY_EUNSUPPORTED, "this CPU has no AMX");
     return SLEY_OK;
+}
+
+static sley_status load(void)
+{
+    sley_status st = sley_dnnl_load(&chosen.dnnl, sley_setting_text(SLEY_SETTING_ONEDNN_LIBRARY));
+    if (st != SLEY_OK && mode() == AUTO)
+        sley_log(library_is_named() ? SLEY_LOG_WARN : SLEY_LOG_INFO, "oneDNN is not used: %s",
+                 sley_last_error());
+    return st;
 }
 
 /* When it is forced, fp32 comes first, and stands in for a type that oneDNN cannot multiply. */
@@ -113,7 +127,7 @@ static void choose(void)
     const struct sley_error last = *sley_error_last();
     sley_status st = check_wanted();
     if (st == SLEY_OK)
-        st = sley_dnnl_load(&chosen.dnnl, sley_setting_text(SLEY_SETTING_ONEDNN_LIBRARY));
+        st = load();
     if (st == SLEY_OK)
         st = try_types();
     if (st != SLEY_OK) {
@@ -143,8 +157,9 @@ sley_status sley_onednn_check(void)
     if (mode() != ON || choice()->used)
         return SLEY_OK;
     return sley_fail(SLEY_EUNSUPPORTED,
-                     "SLEY_ONEDNN is on, but %s; install oneDNN 3, or give its path in "
-                     "SLEY_ONEDNN_LIBRARY",
+                     "SLEY_ONEDNN is on, but oneDNN is unusable: %s; put the folder of oneDNN 3 in "
+                     "LD_LIBRARY_PATH, or "
+                     "its path in SLEY_ONEDNN_LIBRARY",
                      choice()->text);
 }
 
