@@ -38,6 +38,9 @@ set(neon_sources
     neon/gemm.c
     neon/reduce.c
 )
+set(neondot_sources
+    neondot/gemm.c
+)
 set(neonbf16_sources
     neonbf16/gemm.c
     neonbf16/reduce.c
@@ -49,13 +52,14 @@ set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512vl -mavx512dq)
 set(avx512bf16_flags ${avx512_flags} -mavx512bf16 -mavx512vnni)
 # GCC's first scheduling pass, for cores that run in order, hoists loads until the sums spill.
 set(neon_flags $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>)
+set(neondot_flags ${neon_flags} -march=armv8.2-a+dotprod)
 set(neonbf16_flags ${neon_flags} -march=armv8.2-a+dotprod+bf16)
 
 set(instruction_sets "")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   set(instruction_sets avx2 avx512 avx512bf16)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
-  set(instruction_sets neon neonbf16)
+  set(instruction_sets neon neondot neonbf16)
 endif()
 
 if(SLEY_SANITIZE)

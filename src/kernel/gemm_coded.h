@@ -97,8 +97,8 @@ INLINE void coded_word(struct shape shape, floats *sums, const struct coded *fro
             for (int row = 0; row < shape.rows; row++) {
                 floats *two = &sums[row * shape.vectors + 2 * pair];
                 vec x = load_splat(rows->x[row] + at);
-                two[0] = multiply_add(shape.format, two[0], x, w[0]);
-                two[1] = multiply_add(shape.format, two[1], x, w[1]);
+                two[0] = multiply_add_splat(shape.format, two[0], x, w[0]);
+                two[1] = multiply_add_splat(shape.format, two[1], x, w[1]);
             }
             keep_order();
         }

@@ -11,6 +11,8 @@
 INLINE void multiply_rows(enum walk walk, enum format format, int rows, struct sley_strip *strip)
 {
     struct shape shape = {walk, format, rows, strip_vectors(rows)};
+    if (walk == DOT && shape.vectors > DOT_STREAMS)
+        shape.vectors = DOT_STREAMS;
     if ((walk == KEEP_PANEL || walk == KEEP_CODED) && rows < STRIP_ROWS / 2)
         return; /* one of several strips is never so short */
     if (walk == PANEL || walk == KEEP_PANEL)

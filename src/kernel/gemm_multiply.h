@@ -14,11 +14,16 @@
 #define PERIOD 8
 
 /* Bytes that a streaming kernel prefetches ahead. Wider cores keep more misses in flight. */
+#ifndef STREAM_AHEAD
 #define STREAM_AHEAD (16 * VECTOR_BYTES)
+#endif
 #define FAR_AHEAD 4096
 
 /* More would overflow a cache set, which rows whole pages apart share. */
 #define SWEEP_STREAMS 8
+#ifndef DOT_STREAMS
+#define DOT_STREAMS 8
+#endif
 
 enum walk {
     PANEL,
@@ -99,7 +104,8 @@ INLINE void accumulate(struct shape shape, floats *sums, const struct operands *
             vec x = hold_x ? held[h] : streamed, w = hold_x ? streamed : held[h];
             sums[i] = shape.format == INT8 || shape.format == INT4
                           ? (floats)integer_add(shape.format, (vec)sums[i], x, w)
-                          : multiply_add(shape.format, sums[i], x, w);
+                      : shape.walk == DOT ? multiply_add(shape.format, sums[i], x, w)
+                                          : multiply_add_splat(shape.format, sums[i], x, w);
         }
     }
     keep_order();

@@ -25,7 +25,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "k is the low half of 
 #define NO_UNROLL _Pragma("GCC unroll 1")
 
 /* For a loop over steps along K. Unrolled, Clang reorders them until it has to spill. */
-#ifdef __clang__
+#if defined(__clang__) || defined(ROLLED_STEPS)
 #define UNROLL_STEPS NO_UNROLL
 #else
 #define UNROLL_STEPS UNROLL
@@ -92,6 +92,24 @@ INLINE void load_transposed(vec out[LANES], const char *rows, int64_t stride);
 /* The sum of the lanes of each of four vectors, all added in the same order. */
 INLINE four_floats sum_lanes(const floats v[4]);
 
+#ifdef BY_ELEMENT /* one instruction multiplies a vector by an element, which is never broadcast   \
+                   */
+INLINE floats multiply_add_splat(enum format format, floats sums, vec x, vec w);
+INLINE vec widen_bytes(vec words, int part);
+#else
+/* multiply_add(), for an x from load_splat(). */
+INLINE floats multiply_add_splat(enum format format, floats sums, vec x, vec w)
+{
+    return multiply_add(format, sums, x, w);
+}
+
+/* The even or the odd bytes of some words, as integer_add() takes them. */
+INLINE vec widen_bytes(vec words, int part)
+{
+    return part == 0 ? words & 0x00ff00ff : (vec)((shorts)words >> 8);
+}
+#endif
+
 INLINE vec load(const void *address)
 {
     vec v;
@@ -136,7 +154,7 @@ INLINE vec part_of(enum format format, vec words, int part)
     if (format == BF16)
         return part == 0 ? words << 16 : words & 0xffff0000;
     if (format == INT8)
-        return part == 0 ? words & 0x00ff00ff : (vec)((shorts)words >> 8);
+        return widen_bytes(words, part);
     if (format == INT4)
         return (words >> 4 * part) & 0x0f0f0f0f;
     return words;
