@@ -12,6 +12,21 @@
 #define SYS_pidfd_open 434
 #endif
 
+/* glibc makes such a mutex without a word, even if the kernel has refused its list of them. Others
+ * hand over the list only on first use. */
+bool sley_process_has_robust_mutexes(void)
+{
+    void *list = NULL;
+    size_t bytes = 0;
+    if (syscall(SYS_get_robust_list, 0, &list, &bytes) != 0)
+        return false;
+#ifdef __GLIBC__
+    return list != NULL;
+#else
+    return true;
+#endif
+}
+
 struct sley_process sley_process_self(void)
 {
     struct stat space;

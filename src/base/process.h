@@ -10,6 +10,9 @@ struct sley_process {
     int32_t pid;
 };
 
+/* Whether the kernel will mark the robust mutexes that this process holds when it ends. */
+bool sley_process_has_robust_mutexes(void);
+
 struct sley_process sley_process_self(void);
 
 /* Never true of a living process. It stays false of one in another namespace, and of one whose pid

@@ -51,18 +51,17 @@ void sley_keeper_init(struct sley_keeper *keeper)
 
 sley_status sley_keeper_hold(struct sley_keeper *keeper, struct sley_member *member)
 {
-    pthread_mutexattr_t attributes;
-    pthread_mutexattr_init(&attributes);
-    pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
-    int error = pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
-    if (error == 0)
-        error = pthread_mutex_init(&member->life, &attributes);
-    pthread_mutexattr_destroy(&attributes);
-    if (error == ENOTSUP || error == ENOSYS) {
+    if (!sley_process_has_robust_mutexes()) {
         member->process = sley_process_self();
         member->polled = true;
         return SLEY_OK;
     }
+    pthread_mutexattr_t attributes;
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+    pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+    int error = pthread_mutex_init(&member->life, &attributes);
+    pthread_mutexattr_destroy(&attributes);
     if (error != 0)
         return sley_fail_errno(error, "cannot create a robust mutex");
     sley_status st = ask(keeper, member, true);
