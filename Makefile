@@ -9,7 +9,7 @@ TORCH_PYTHON := $(CURDIR)/build/torch/bin/python
 CTEST := SLEY_FLIGHT_DIR=off ctest --output-on-failure --no-tests=error --parallel $(TEST_JOBS)
 
 .PHONY: all chaos configure demo install test test-all lint clean build-test build-asan build-tsan
-.PHONY: wheel torch-env test-wheel test-torch test-torch-upstream fresh-debian
+.PHONY: wheel torch-env test-wheel test-torch test-torch-upstream test-arm fresh-debian
 .NOTPARALLEL:
 
 all: configure
@@ -35,12 +35,19 @@ build-test build-asan build-tsan: build-%:
 test: build-test
 	$(CTEST) --test-dir build/test --label-exclude slow
 
-# What `make test` leaves out: slow suites, large downloads and the sanitizers.
-test-all: build-test build-asan build-tsan test-wheel test-torch
+# What `make test` leaves out: slow suites, large downloads, the sanitizers and Arm.
+test-all: build-test build-asan build-tsan test-wheel test-torch test-arm
 	@scripts/setup fuzz launchers onednn
 	$(CTEST) --test-dir build/test --label-regex slow --parallel 3
 	$(CTEST) --test-dir build/asan --label-exclude 'slow|plain'
 	$(CTEST) --test-dir build/tsan --label-regex threads --label-exclude 'slow|plain'
+
+# Cross-built for 64-bit Arm, and run under qemu-user.
+test-arm:
+	@scripts/setup build test arm
+	cmake --preset arm --log-level=WARNING -DPython3_EXECUTABLE="$(VENV)/bin/python" $(CMAKE_FLAGS)
+	cmake --build build/arm --target arm_tests
+	$(CTEST) --test-dir build/arm --label-regex arm
 
 wheel:
 	@scripts/setup build test

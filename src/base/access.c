@@ -24,6 +24,14 @@ static int advise(uintptr_t low, uintptr_t high, int advice)
     return madvise((void *)low, high - low, advice) == 0 ? 0 : errno;
 }
 
+static bool advice_is_ignored;
+
+/* qemu-user answers any advice with success. */
+__attribute__((constructor)) static void try_nonsense_advice(void)
+{
+    advice_is_ignored = advise(0, 0, -1) == 0;
+}
+
 static sley_status refuse(struct sley_span span, const char *name, const char *what, uintptr_t at)
 {
     return sley_fail(SLEY_EINVAL,
@@ -61,7 +69,7 @@ sley_status sley_access_check(struct sley_span span, bool write, const char *nam
     int error = span.low == span.high
                     ? 0
                     : advise(start, span.high, write ? MADV_POPULATE_WRITE : MADV_POPULATE_READ);
-    if (error == 0)
+    if (error == 0 && !advice_is_ignored)
         return SLEY_OK;
     FILE *maps = fopen("/proc/self/maps", "re");
     sley_status st = maps ? check_in_maps(maps, span, write, name) : SLEY_OK;

@@ -100,8 +100,8 @@ static void registering_brings_in_the_pages(void **state)
     (void)state;
     const size_t pages = 400;
     char *data = map_pages(pages);
-    if (madvise(data, page, 22) != 0)
-        skip(); /* no MADV_POPULATE_READ before Linux 5.14 */
+    if (madvise(data, page, 22) != 0 || madvise(data, page, -1) == 0)
+        skip(); /* no MADV_POPULATE_READ before Linux 5.14, and qemu-user ignores advice */
     sley_comm *comm = NULL;
     CHECK_OK(sley_comm_init_all(&comm, 1, NULL));
     data[page] = 7;

@@ -8,6 +8,7 @@
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include <cmocka.h>
 
@@ -229,7 +230,8 @@ static void test_quantised_extremes(void **state)
     }
 }
 
-int main(void)
+/* An argument names the only family to test. */
+int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_lossless_has_the_bits_of_plain),
@@ -239,7 +241,7 @@ int main(void)
     };
     int failures = 0;
     for (int i = FIRST_FAMILY; (family = sley_family_at(i)); i++)
-        if (family->runnable())
+        if (family->runnable() && (argc < 2 || strcmp(argv[1], family->name) == 0))
             failures += cmocka_run_group_tests_name(family->name, tests, NULL, NULL);
     return failures ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -184,7 +184,8 @@ static void test_every_16_bit_weight(void **state)
     }
 }
 
-int main(void)
+/* An argument names the only family to test. */
+int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_random_shapes_and_strides),
@@ -199,7 +200,7 @@ int main(void)
     int failures = 0;
     for (int i = FIRST_FAMILY; (family = sley_family_at(i)); i++) {
         print_message("Family %s%s\n", family->name, family->runnable() ? "" : ": not on this CPU");
-        if (family->runnable())
+        if (family->runnable() && (argc < 2 || strcmp(argv[1], family->name) == 0))
             failures += cmocka_run_group_tests_name(family->name, tests, NULL, NULL);
     }
     return failures ? EXIT_FAILURE : EXIT_SUCCESS;
