@@ -1,6 +1,8 @@
 # The UCX plug-in. libsley looks for it in sley/ beside itself.
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(UCX IMPORTED_TARGET ucx>=1.13)
+find_package(PkgConfig)
+if(PKG_CONFIG_FOUND)
+  pkg_check_modules(UCX IMPORTED_TARGET ucx>=1.13)
+endif()
 if(NOT UCX_FOUND)
   message(WARNING "UCX 1.13 or later was not found, so jobs will be limited to one host")
   return()
