@@ -230,11 +230,12 @@ def test_the_summary_and_the_trace_show_the_straggler(hosts):
 
 
 def test_a_trace_has_tiles_beside_transfers_and_replaces_no_other_file():
-    succeed("demo", env={"SLEY_TRACE": "trace.json"})
+    small = "bench gmm -n 2 --rows 8,8 -K 16 -N 256 --time 0"
+    succeed(small, env={"SLEY_TRACE": "trace.json"})
     events = json.loads(Path("trace.json").read_text())["traceEvents"]
     assert {"tile", "reduce", "gather", "gmm_allreduce"} <= {e["name"] for e in events}
     Path("notes").write_text("mine")
-    result = sley("demo", env={"SLEY_TRACE": "notes"})
+    result = sley(small, env={"SLEY_TRACE": "notes"})
     assert result.returncode == 1 and "is not a trace" in result.stderr
     assert Path("notes").read_text() == "mine"
 

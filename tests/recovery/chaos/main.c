@@ -163,6 +163,14 @@ static bool attend(struct trial *trial, struct process *processes)
     return old > 0 || processes[trial->size].pid != 0;
 }
 
+static int steps_taken(const struct trial *trial)
+{
+    int steps = 0;
+    for (int p = 0; p <= trial->size; p++)
+        steps += atomic_load(&trial->steps[p]);
+    return steps;
+}
+
 static void run_trial(struct trial *trial)
 {
     struct process processes[MAX_PROCESSES] = {{0}};
@@ -178,9 +186,13 @@ static void run_trial(struct trial *trial)
         }
     }
     /* A patient trial has no fault that needs its timeout. */
-    double limit = now_seconds() + (trial->hasty ? 40 + 30 * trial->timeout : trial->timeout * 0.9);
-    while (attend(trial, processes)) {
-        if (now_seconds() > limit)
+    double limit = trial->hasty ? 40 + 30 * trial->timeout : trial->timeout * 0.9;
+    double moved = now_seconds();
+    for (int seen = 0; attend(trial, processes);) {
+        int steps = steps_taken(trial);
+        moved = steps != seen ? now_seconds() : moved;
+        seen = steps;
+        if (now_seconds() - moved > limit)
             fail_trial(trial, "hangs");
         sleep_seconds(0.003);
     }
