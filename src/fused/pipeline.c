@@ -14,6 +14,7 @@
 
 #include "base/fpmode.h"
 #include "base/trace.h"
+#include "collective/claim.h"
 #include "fused/output.h"
 #include "kernel/epilogue.h"
 
@@ -219,6 +220,11 @@ static sley_status reduce(const struct worker *worker, const struct parcel *parc
     int64_t traced_ns = sley_trace_start();
     sley_output_reduce(pipeline->problem, &parcel->batch, slice, results + skipped * size, terms,
                        count);
+    /* Where every post is read in place, a piece's owner is its only reader. */
+    for (int i = 0; !comm->transport && i < count; i++) {
+        if (i != comm->rank)
+            sley_claim_lines(terms[i].data, (slice.end - slice.begin) * (int64_t)sizeof(float));
+    }
     sley_trace_end(comm->first_rank, "transfer", "reduce", traced_ns, "bytes",
                    (slice.end - slice.begin) * size);
     return leave(pipeline, &parcel->results) ? posted(pipeline, publish(pipeline, parcel))

@@ -20,10 +20,20 @@ struct sley_weighted_sum {
     const bool *claim;
 };
 
+#define SLEY_HAND_OVER_ROWS 4
+
+/* Copies of equal length. One stream cannot draw all the bandwidth that a core has. */
+struct sley_hand_over {
+    size_t bytes;
+    int rows;
+    char *dst[SLEY_HAND_OVER_ROWS];
+    const char *src[SLEY_HAND_OVER_ROWS];
+};
+
 struct sley_token_kernels {
     void (*weighted_sum)(const struct sley_weighted_sum *sum);
-    /* memcpy(), for lines that another core holds: it asks for them well ahead. */
-    void (*hand_over)(void *dst, const void *src, size_t bytes);
+    /* Another core may hold the lines that it writes, so it asks for them well ahead. */
+    void (*hand_over)(const struct sley_hand_over *copies);
     /* The largest magnitude of fp16, bf16 or fp32 elements over 127; NaN if it is not finite. */
     float (*int8_scale)(const void *src, sley_dtype dtype, size_t count);
     /* Each element over `scale`, rounded to nearest even; 0 unless the scale is positive. */

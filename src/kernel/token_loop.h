@@ -10,7 +10,8 @@
 
 #define SUMS 8 /* vectors that stay in registers while the sources pass */
 #define UNROLL_SUMS _Pragma("GCC unroll 8")
-#define HAND_OVER_AHEAD_BYTES 1024
+#define HAND_OVER_STEP (2 * SLEY_LINE)
+#define HAND_OVER_AHEAD_STEPS 4
 #define AHEAD_BYTES 384 /* the CPU's own prefetcher loses track of so many short streams */
 #define INT8_PEAK 127.0F
 
@@ -72,12 +73,6 @@ INLINE size_t weigh(struct sley_weighted_sum sum, size_t i, int vectors, struct 
     return i;
 }
 
-/* The upper halves of the lanes become bf16; the lower ones are rubbish. */
-INLINE vec round_to_bf16(vec v)
-{
-    return v + 0x7fff + (v >> 16 & 1);
-}
-
 INLINE void store_bf16_pairs(char *address, vec v[4])
 {
     if (may_have_nan(v)) {
@@ -87,7 +82,7 @@ INLINE void store_bf16_pairs(char *address, vec v[4])
     }
     UNROLL_4
     for (size_t j = 0; j < 2; j++) {
-        vec pairs = round_to_bf16(v[2 * j]) >> 16 | (round_to_bf16(v[2 * j + 1]) & 0xffff0000);
+        vec pairs = round_bf16(v[2 * j]) >> 16 | (round_bf16(v[2 * j + 1]) & 0xffff0000);
         memcpy(address + j * VECTOR_BYTES, &pairs, sizeof pairs);
     }
 }
@@ -151,25 +146,34 @@ static void weighted_sum(const struct sley_weighted_sum *sum)
         weigh_from(sum, SLEY_I8);
 }
 
-static void hand_over(void *dst, const void *src, size_t bytes)
+static void hand_over(const struct sley_hand_over *copies)
 {
-    char *to = dst;
-    const char *from = src;
-    size_t copied = 0;
-    for (size_t asked = 0; asked < bytes; asked += SLEY_LINE) {
-        __builtin_prefetch(from + asked);
-        __builtin_prefetch(to + asked, 1);
-        if (asked < HAND_OVER_AHEAD_BYTES)
-            continue;
-        UNROLL_4
-        for (size_t i = 0; i < SLEY_LINE; i += VECTOR_BYTES) {
-            vec v;
-            memcpy(&v, from + copied + i, sizeof v);
-            memcpy(to + copied + i, &v, sizeof v);
+    const size_t bytes = copies->bytes;
+    const size_t ahead = HAND_OVER_AHEAD_STEPS * HAND_OVER_STEP;
+    const size_t whole = bytes - bytes % HAND_OVER_STEP;
+    for (size_t asked = 0; asked < whole + ahead; asked += HAND_OVER_STEP) {
+        for (int row = 0; row < copies->rows; row++) {
+            char *to = copies->dst[row];
+            const char *from = copies->src[row];
+            if (asked < whole) {
+                UNROLL_4
+                for (size_t i = 0; i < HAND_OVER_STEP; i += SLEY_LINE) {
+                    __builtin_prefetch(from + asked + i);
+                    __builtin_prefetch(to + asked + i, 1);
+                }
+            }
+            if (asked < ahead)
+                continue;
+            UNROLL_SUMS
+            for (size_t i = 0; i < HAND_OVER_STEP; i += VECTOR_BYTES) {
+                vec v;
+                memcpy(&v, from + (asked - ahead + i), sizeof v);
+                memcpy(to + (asked - ahead + i), &v, sizeof v);
+            }
         }
-        copied += SLEY_LINE;
     }
-    memcpy(to + copied, from + copied, bytes - copied);
+    for (int row = 0; whole < bytes && row < copies->rows; row++)
+        memcpy(copies->dst[row] + whole, copies->src[row] + whole, bytes - whole);
 }
 
 /* As integers, magnitudes keep their order, and NaNs are the largest. */

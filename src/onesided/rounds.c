@@ -159,6 +159,8 @@ sley_status sley_rounds_put(const struct sley_rounds_step *round, int rank, int6
 
 char *sley_rounds_board(const struct sley_rounds_step *round, int rank)
 {
+    if (sley_rounds_are_paired(round->rounds))
+        rank ^= (int)((round->rounds->done + 1 + (uint64_t)round->index) / SLOTS % 2);
     struct board board = board_here(round->rounds, rank);
     return sley_rounds_slot(round, board.keeper) + board.offset;
 }

@@ -64,8 +64,18 @@ static inline char *sley_rounds_slot(const struct sley_rounds_step *round, int r
 sley_status sley_rounds_put(const struct sley_rounds_step *round, int rank, int64_t offset,
                             const void *src, int64_t bytes);
 
+/* Of two ranks in one host, each is the only reader of the other's board. */
+static inline bool sley_rounds_are_paired(const struct sley_rounds *rounds)
+{
+    return rounds->region.comm->size == 2 && rounds->hosts.count == 1;
+}
+
 /* A slot may instead be cut into boards: every host has one for each rank, which that rank writes
- * and all the host's ranks read. This is the board of `rank` on this host. */
+ * and all the host's ranks read. This is the board of `rank` on this host.
+ *
+ * A pair swaps boards at each turn of the slots. So a rank writes the lines that it last read, and
+ * if it claimed them (collective/claim.h), they cross between the cores once, not twice. Boards
+ * are not for a communicator's first operation, in which the peer's memory may not be reserved. */
 char *sley_rounds_board(const struct sley_rounds_step *round, int rank);
 
 /* Copy part of this rank's own board to the same place of its board on another host. */

@@ -15,7 +15,7 @@
 #define TRIALS 300
 
 static const sley_dtype dtypes[] = {SLEY_F32, SLEY_F16, SLEY_BF16, SLEY_I8};
-static char *buffers[MOST_SOURCES + 1];
+static char *buffers[2 * SLEY_HAND_OVER_ROWS];
 
 /* An array that ends at an unreadable page. */
 static char *place(int buffer, sley_dtype dtype, size_t count)
@@ -93,10 +93,15 @@ static void try_quantizing(const struct sley_token_kernels *kernels, uint64_t *s
 
 static void try_handing_over(const struct sley_token_kernels *kernels, uint64_t *state)
 {
-    size_t bytes = (size_t)random_between(state, 0, ROOM);
-    const char *src = draw_array(0, SLEY_I8, bytes, state);
-    kernels->hand_over(place(1, SLEY_I8, bytes), src, bytes);
-    assert_memory_equal(place(1, SLEY_I8, bytes), src, bytes);
+    struct sley_hand_over copies = {.bytes = (size_t)random_between(state, 0, ROOM)};
+    copies.rows = (int)random_between(state, 0, SLEY_HAND_OVER_ROWS);
+    for (int row = 0; row < copies.rows; row++) {
+        copies.src[row] = draw_array(2 * row, SLEY_I8, copies.bytes, state);
+        copies.dst[row] = place(2 * row + 1, SLEY_I8, copies.bytes);
+    }
+    kernels->hand_over(&copies);
+    for (int row = 0; row < copies.rows; row++)
+        assert_memory_equal(copies.dst[row], copies.src[row], copies.bytes);
 }
 
 static void every_family_matches_scalar_code(void **state)

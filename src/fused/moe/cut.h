@@ -7,6 +7,7 @@
 #define SLEY_FUSED_MOE_CUT_H
 
 #include "fused/moe/route.h"
+#include "kernel/token.h"
 
 /* What a token puts in `room` bytes: `rows` of `width` elements, each followed by `extra` bytes. */
 struct sley_moe_load {
@@ -50,6 +51,18 @@ static inline int64_t sley_moe_first_share(const sley_moe_route *route, int rank
                                            int threads)
 {
     return route->peers[rank].begin + (thread + rank) % threads;
+}
+
+/* Add a row to `copies`, and do them once there are enough. The caller does those that are left. */
+static inline void sley_moe_hand_over(const sley_comm *comm, struct sley_hand_over *copies,
+                                      char *dst, const char *src)
+{
+    copies->dst[copies->rows] = dst;
+    copies->src[copies->rows++] = src;
+    if (copies->rows == SLEY_HAND_OVER_ROWS) {
+        comm->family->token->hand_over(copies);
+        copies->rows = 0;
+    }
 }
 
 #endif

@@ -80,6 +80,7 @@ static void pin_tokens(void *arg, int thread, int threads)
     struct dispatch *self = arg;
     const struct sley_moe_piece *piece = &self->piece;
     char *board = sley_rounds_board(self->round, self->comm->rank);
+    struct sley_hand_over copies = {.bytes = piece->columns * self->x_size};
     for (int64_t token = piece->first + thread; token < piece->own_end; token += threads) {
         if (!is_wanted(self, token))
             continue;
@@ -87,9 +88,9 @@ static void pin_tokens(void *arg, int thread, int threads)
         if (self->args->quantize)
             pin_quantized(self, place, token);
         else
-            self->comm->family->token->hand_over(place, x_at(self, token, piece->column),
-                                                 piece->columns * self->x_size);
+            sley_moe_hand_over(self->comm, &copies, place, x_at(self, token, piece->column));
     }
+    self->comm->family->token->hand_over(&copies);
 }
 
 static sley_status share_token(const struct dispatch *self, int64_t token)
@@ -213,10 +214,9 @@ static void take_rows(void *arg, int thread, int threads)
         sley_bypass_fence();
 }
 
-/* Of two ranks in one host, each is the only reader of the other's board. */
 static void claim_board(const struct dispatch *self)
 {
-    if (self->comm->size != 2 || self->round->rounds->hosts.count > 1 || self->args->quantize)
+    if (!sley_rounds_are_paired(self->round->rounds) || self->args->quantize)
         return;
     const struct sley_moe_arrival *arrivals = self->route->arrivals.data;
     const struct sley_moe_peer *peer = &self->route->peers[1 - self->comm->rank];

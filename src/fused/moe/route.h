@@ -9,7 +9,7 @@
 
 struct sley_moe_leg {
     int32_t rank; /* -1 if it is not used */
-    int32_t row;  /* if that is this rank */
+    int32_t row;  /* if that is this rank; or else its place in the list for that rank */
 };
 
 struct sley_moe_arrival {

@@ -101,13 +101,14 @@ static sley_status make_lists(sley_moe_route *route, struct heading heading)
         peer->listed = 0;
     }
     for (int32_t token = 0; token < heading.tokens; token++) {
-        const struct sley_moe_leg *legs = sley_moe_legs_of(route, token);
+        struct sley_moe_leg *legs = sley_moe_legs_of(route, token);
         for (int leg = 0; leg < route->legs_a_token; leg++) {
             if (legs[leg].rank < 0)
                 continue;
             struct sley_moe_peer *peer = &route->peers[legs[leg].rank];
-            lists[peer->list + HEADING_CELLS + peer->listed++] =
+            lists[peer->list + HEADING_CELLS + peer->listed] =
                 (struct sley_moe_arrival){token, (uint16_t)leg, (uint16_t)legs[leg].row};
+            legs[leg].row = (int32_t)peer->listed++;
         }
     }
     return SLEY_OK;
