@@ -178,7 +178,7 @@ static void prepare(struct bench *bench, const struct shape *shape, enum form fo
         weights.packed = true;
         weights.format = form == LOSSLESS && bench->dtype != SLEY_BF16 ? 0 : formats[form];
         weights.block = sley_stored_block(source.block);
-        bytes = sley_gemm_packed_bytes(bench->family, &weights);
+        bytes = sley_gemm_packed_bytes(&weights);
         if (bytes > POOL_BYTES / 2)
             die("a matrix is larger than the pool", "");
         if (weights.format == SLEY_WEIGHTS_LOSSLESS)
@@ -264,7 +264,7 @@ int main(int argc, char **argv)
         if (!bench.pools[form].data)
             bench.pools[form].data = checked(sley_pages_alloc(POOL_BYTES, "weights"));
     bench.out = checked(sley_pages_alloc(2 * sizeof(float) * TILE_FLOATS, "a tile"));
-    bench.scratch = checked(sley_pages_alloc(sley_gemm_scratch_bytes(bench.family), "scratch"));
+    bench.scratch = checked(sley_pages_alloc(sley_gemm_scratch_bytes(), "scratch"));
 
     printf("%s, %s, median of %d. The other forms' speeds are over that of plain packed weights.\n"
            "%-18s %10s %8s %8s %8s %8s %8s %8s %8s\n",

@@ -48,7 +48,7 @@ static sley_status pack_matrix(sley_weights *packed, const struct sley_packing *
 {
     struct sley_gemm_weights *matrix = &packed->group[index];
     const struct sley_quantise_source source = sley_packing_source(request, index);
-    const size_t bytes = sley_gemm_packed_bytes(packed->family, matrix);
+    const size_t bytes = sley_gemm_packed_bytes(matrix);
     char *dst = (char *)packed->arena + packed->bytes;
     matrix->data = dst;
     if (bytes == 0)
@@ -73,7 +73,7 @@ static sley_status pack_matrices(sley_weights *packed, const struct sley_packing
     size_t room = 0;
     for (int i = 0; i < matrices_of(packed); i++) {
         packed->group[i] = describe(request, i);
-        room += sley_gemm_packed_bytes(packed->family, &packed->group[i]);
+        room += sley_gemm_packed_bytes(&packed->group[i]);
     }
     packed->format = packed->group[0].format;
     packed->arena = sley_pages_alloc(room, "packed weights");

@@ -9,8 +9,7 @@ static sley_status workspace_create(struct sley_part **part, sley_comm *comm)
     if (!workspace)
         return SLEY_ENOMEM;
     workspace->threads = sley_comm_threads(comm);
-    workspace->kernel_bytes =
-        sley_round_up((int64_t)sley_gemm_scratch_bytes(comm->family), SLEY_SEGMENT_UNIT);
+    workspace->kernel_bytes = sley_round_up((int64_t)sley_gemm_scratch_bytes(), SLEY_SEGMENT_UNIT);
     workspace->thread_bytes = workspace->kernel_bytes + 2 * SLEY_TILE_FLOATS * sizeof(float);
     workspace->memory =
         sley_part_alloc(comm, SLEY_PART_WORKSPACE, workspace->threads * workspace->thread_bytes,

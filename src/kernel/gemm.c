@@ -15,9 +15,8 @@ bool sley_gemm_prefers_plain(sley_dtype dtype)
     return sley_onednn_takes(dtype);
 }
 
-size_t sley_gemm_scratch_bytes(const struct sley_family *family)
+size_t sley_gemm_scratch_bytes(void)
 {
-    (void)family;
     return sley_max((int64_t)sley_nest_scratch_bytes(), (int64_t)sley_onednn_scratch_bytes());
 }
 
@@ -26,16 +25,4 @@ void sley_gemm_run(const struct sley_family *family, const struct sley_gemm_tile
 {
     if (!sley_onednn_run(family, tile, scratch))
         sley_nest_run(family, tile, scratch);
-}
-
-size_t sley_gemm_packed_bytes(const struct sley_family *family,
-                              const struct sley_gemm_weights *weights)
-{
-    return sley_nest_packed_bytes(family, weights);
-}
-
-void sley_gemm_pack(const struct sley_family *family, void *dst,
-                    const struct sley_gemm_weights *weights)
-{
-    sley_nest_pack(family, dst, weights);
 }

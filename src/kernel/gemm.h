@@ -47,7 +47,7 @@ sley_status sley_gemm_check(void);
 bool sley_gemm_prefers_plain(sley_dtype dtype);
 
 /* Bytes of scratch that a thread needs, whatever the tile. */
-size_t sley_gemm_scratch_bytes(const struct sley_family *family);
+size_t sley_gemm_scratch_bytes(void);
 
 /* Compute one tile. `scratch` is aligned to a page. Reads nothing outside its inputs. The caller
  * has set the default floating-point mode.
@@ -58,8 +58,7 @@ void sley_gemm_run(const struct sley_family *family, const struct sley_gemm_tile
                    void *scratch);
 
 /* Bytes that `weights` take when packed: a multiple of 64. */
-size_t sley_gemm_packed_bytes(const struct sley_family *family,
-                              const struct sley_gemm_weights *weights);
+size_t sley_gemm_packed_bytes(const struct sley_gemm_weights *weights);
 
 /* Pack `weights`, which are in place, into `dst`, which is aligned to 64 bytes. */
 void sley_gemm_pack(const struct sley_family *family, void *dst,

@@ -15,7 +15,10 @@ INLINE void multiply_rows(enum walk walk, enum format format, int rows, struct s
         shape.vectors = DOT_STREAMS;
     if ((walk == KEEP_PANEL || walk == KEEP_CODED) && rows < STRIP_ROWS / 2)
         return; /* one of several strips is never so short */
-    if (walk == PANEL || walk == KEEP_PANEL)
+    const bool panels = walk == PANEL || walk == KEEP_PANEL;
+    if (panels && shape.vectors > LINE_VECTORS && strip->cols <= SLEY_PANEL_COLUMNS)
+        panel_strip((struct shape){walk, format, rows, LINE_VECTORS}, strip);
+    else if (panels)
         panel_strip(shape, strip);
     else if (walk == SWEEP)
         sweep_strip(shape, strip);

@@ -54,8 +54,9 @@ struct sley_gemm_format {
     /* The panel and dot kernels take x in the weights' type. If not, they take fp32. */
     bool native_x;
 
-    /* `w` is panels, `w_stride` apart, and `cols` is the strip's vectors of lanes. Each row of x
-     * is padded with zeros to a whole word. Every sum ascends K in one accumulator. */
+    /* `w` is panels, `w_stride` apart, and the strip takes all its vectors of lanes, or only the
+     * first panel if `cols` ends there. Each row of x is padded with zeros to a whole word. Every
+     * sum ascends K in one accumulator. */
     sley_strip_kernel *panel;
     /* `w` is [K,N] in place, `w_stride` a row; `cols` is whole units; x is fp32. */
     sley_strip_kernel *sweep;

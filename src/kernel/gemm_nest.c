@@ -31,6 +31,7 @@ struct span {
     int64_t col; /* in the weights */
     int cols;
     float *out;
+    int64_t whole_rows; /* sley_whole_rows() */
 };
 
 /* A block of weights, and what is left to prefetch of the next one. */
@@ -100,9 +101,11 @@ static void route_weights(const struct span *span)
     if (plan->streams || (depth == weights->k && width == span->cols))
         return;
     if (weights->packed) {
-        sley_route_plan(
-            route, weights->format == SLEY_WEIGHTS_LOSSLESS ? SLEY_CODED_STREAMS : SLEY_UNIT_PANELS,
-            sley_div_up(width, UNIT) * sley_unit_bytes(weights, depth), sley_stream_bytes(weights));
+        int streams = plan->method == SLEY_METHOD_CODED ? SLEY_CODED_STREAMS : SLEY_UNIT_PANELS;
+        if (plan->method == SLEY_METHOD_PACKED && span->cols <= SLEY_PANEL_COLUMNS)
+            streams = 1;
+        sley_route_plan(route, streams, sley_div_up(width, UNIT) * sley_unit_bytes(weights, depth),
+                        sley_stream_bytes(weights));
     } else if (weights->stride_n == 1) {
         int64_t stride = weights->stride_k * size;
         sley_route_plan(route, depth, run_bytes(weights->data, stride, width * size), stride);
@@ -146,6 +149,44 @@ static struct operand prepare_coded(const struct span *span, const struct block 
                             span->scratch->coded.codes, 0};
 }
 
+/* The last rows of weights cannot be read in whole units, so the sweep is given a copy. */
+static struct operand prepare_sweep(const struct span *span, const struct block *block, int col)
+{
+    const struct sley_gemm_weights *weights = span->tile->weights;
+    const struct sley_gemm_format *format = span->plan.format;
+    const char *w = weights_at(span, block->k, col);
+    const int64_t stride = weights->stride_k * format->size;
+    const int64_t cols = weights->n - span->col;
+    if (block->k < span->whole_rows || cols >= span->cols)
+        return (struct operand){format->sweep, w, stride};
+    const int64_t pitch = span->cols * format->size;
+    memset(span->scratch->packed, 0, block->depth * pitch);
+    for (int row = 0; row < block->depth; row++)
+        memcpy(span->scratch->packed + row * pitch, w + row * stride, cols * format->size);
+    return (struct operand){format->sweep, span->scratch->packed, pitch};
+}
+
+/* As many rows of [K,N] as allow it are packed as if N were whole units. */
+static void pack_step(const struct span *span, struct block *block, int col, int64_t stride)
+{
+    const struct sley_gemm_format *format = span->plan.format;
+    struct sley_gemm_weights weights = *span->tile->weights;
+    const int64_t n = weights.n;
+    const int64_t first = span->col + col;
+    const struct sley_prefetch ahead = weights.stride_n == 1 ? take_share(block) : SLEY_NO_PREFETCH;
+    int64_t whole = block->depth;
+    if (first + UNIT > n)
+        whole = sley_max(0, sley_min(whole, span->whole_rows - block->k)) / 2 * 2;
+    weights.n = sley_max(n, first + UNIT);
+    if (whole > 0)
+        sley_pack_unit(format, span->scratch->packed, stride, &weights, block->k, whole, first,
+                       ahead);
+    if (whole < block->depth)
+        sley_pack_unit(format, span->scratch->packed + sley_panel_bytes(format, whole), stride,
+                       span->tile->weights, block->k + whole, block->depth - whole, first,
+                       SLEY_NO_PREFETCH);
+}
+
 /* The weights for one step of columns, packed if the plan says so. */
 static struct operand prepare_step(const struct span *span, struct block *block, int col)
 {
@@ -154,11 +195,11 @@ static struct operand prepare_step(const struct span *span, struct block *block,
     const struct sley_gemm_format *format = plan->format;
     if (plan->method == SLEY_METHOD_CODED)
         return prepare_coded(span, block, col);
+    if (plan->method == SLEY_METHOD_SWEEP)
+        return prepare_sweep(span, block, col);
     const char *w = weights_at(span, block->k, col);
     if (plan->method == SLEY_METHOD_INTEGER)
         return (struct operand){plan->integers->panel, w, sley_stream_bytes(weights)};
-    if (plan->method == SLEY_METHOD_SWEEP)
-        return (struct operand){format->sweep, w, weights->stride_k * format->size};
     if (plan->method == SLEY_METHOD_DOT)
         return (struct operand){format->dot, w, weights->stride_n * format->size};
 
@@ -166,9 +207,7 @@ static struct operand prepare_step(const struct span *span, struct block *block,
                                      : sley_odd_lines(sley_panel_bytes(format, block->depth));
     if (plan->method == SLEY_METHOD_PACK) {
         if (col % UNIT == 0)
-            sley_pack_unit(format, span->scratch->packed, stride, weights, block->k, block->depth,
-                           span->col + col,
-                           weights->stride_n == 1 ? take_share(block) : SLEY_NO_PREFETCH);
+            pack_step(span, block, col, stride);
         w = span->scratch->packed + col % UNIT / SLEY_PANEL_COLUMNS * stride;
     }
     return (struct operand){plan->keeps ? format->keep_panel : format->panel, w, stride};
@@ -254,7 +293,8 @@ static void run_span(struct span *span)
     route_weights(span);
     route_x(span);
     for (block.k = 0; block.k < k; block.k += block.depth) {
-        block.depth = (int)sley_min(span->plan.depth, k - block.k);
+        const bool stops = span->plan.method == SLEY_METHOD_SWEEP && block.k < span->whole_rows;
+        block.depth = (int)sley_min(span->plan.depth, (stops ? span->whole_rows : k) - block.k);
         sley_stage_block(&span->scratch->x, span->kernels, &span->plan, span->tile, block.k,
                          block.depth);
         for (block.col = 0; block.col < span->cols; block.col += block.cols) {
@@ -268,7 +308,10 @@ void sley_nest_run(const struct sley_family *family, const struct sley_gemm_tile
                    void *scratch)
 {
     const struct sley_gemm_weights *weights = tile->weights;
-    struct span span = {.kernels = family->gemm, .tile = tile, .scratch = scratch};
+    struct span span = {.kernels = family->gemm,
+                        .tile = tile,
+                        .scratch = scratch,
+                        .whole_rows = sley_whole_rows(weights)};
     for (int64_t first = 0; first < tile->cols; first += span.cols) {
         span.col = tile->col + first;
         span.cols = (int)sley_min(SPAN, tile->cols - first);

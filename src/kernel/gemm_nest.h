@@ -1,5 +1,5 @@
-/* Sley's own matmul: the loop nest and packer behind the tile interface of gemm.h, whose contracts
- * these keep. */
+/* Sley's own matmul: the loop nest behind the tile interface of gemm.h, whose contracts it keeps.
+ */
 #ifndef SLEY_KERNEL_GEMM_NEST_H
 #define SLEY_KERNEL_GEMM_NEST_H
 
@@ -8,10 +8,6 @@
 size_t sley_nest_scratch_bytes(void);
 void sley_nest_run(const struct sley_family *family, const struct sley_gemm_tile *tile,
                    void *scratch);
-size_t sley_nest_packed_bytes(const struct sley_family *family,
-                              const struct sley_gemm_weights *weights);
-void sley_nest_pack(const struct sley_family *family, void *dst,
-                    const struct sley_gemm_weights *weights);
 
 /* The values of row `k` of packed weights, in the unit that starts at column `col`. `dst` has room
  * for a whole unit. */

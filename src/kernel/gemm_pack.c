@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Rows of K that sley_nest_pack() takes across all columns at once. A multiple of any line's. */
+/* Rows of K that sley_gemm_pack() takes across all columns at once. A multiple of any line's. */
 #define KN_BAND 64
 #define NK_BAND 8192
 
@@ -43,7 +43,18 @@ static bool runs_along_k(const struct sley_gemm_weights *weights)
 struct piece {
     const char *first;
     int64_t depth, cols;
+    bool runs_on; /* whole lines may be read, since dense [N,K] has more columns after these */
 };
+
+static void pack_squares(const struct sley_gemm_format *format, char *panels, int64_t panel_stride,
+                         const char *columns, int64_t stride, int words)
+{
+    for (int64_t p = 0; p < SLEY_UNIT_PANELS; p++) {
+        _Alignas(SLEY_LINE) char square[SLEY_LINE_WORDS * SLEY_LINE];
+        format->pack_nk(square, columns + p * SLEY_PANEL_COLUMNS * stride, stride, 1);
+        memcpy(panels + p * panel_stride, square, (size_t)words * SLEY_LINE);
+    }
+}
 
 /* The packers take only whole, dense pieces, so any other is first copied into one. */
 static void pack_piece(const struct sley_gemm_format *format, char *panels, int64_t panel_stride,
@@ -52,6 +63,10 @@ static void pack_piece(const struct sley_gemm_format *format, char *panels, int6
     _Alignas(SLEY_LINE) char dense[SLEY_GEMM_COLUMN_UNIT * SLEY_LINE];
     const int size = format->size;
     const int words = (int)sley_gemm_words(format, piece.depth);
+    if (piece.runs_on && piece.depth * size % SLEY_WORD == 0) {
+        pack_squares(format, panels, panel_stride, piece.first, weights->stride_n * size, words);
+        return;
+    }
     memset(dense, 0, sizeof dense);
     if (!runs_along_k(weights)) {
         const int64_t row_bytes = SLEY_GEMM_COLUMN_UNIT * size;
@@ -64,11 +79,7 @@ static void pack_piece(const struct sley_gemm_format *format, char *panels, int6
     for (int64_t j = 0; j < piece.cols; j++)
         sley_gather_strided(dense + j * SLEY_LINE, piece.first + j * weights->stride_n * size,
                             weights->stride_k, piece.depth, size);
-    for (int64_t p = 0; p < SLEY_UNIT_PANELS; p++) {
-        _Alignas(SLEY_LINE) char square[SLEY_LINE_WORDS * SLEY_LINE];
-        format->pack_nk(square, dense + p * sizeof square, SLEY_LINE, 1);
-        memcpy(panels + p * panel_stride, square, (size_t)words * SLEY_LINE);
-    }
+    pack_squares(format, panels, panel_stride, dense, SLEY_LINE, words);
 }
 
 void sley_pack_unit(const struct sley_gemm_format *format, char *panels, int64_t panel_stride,
@@ -92,22 +103,22 @@ void sley_pack_unit(const struct sley_gemm_format *format, char *panels, int64_t
                             n_bytes, lines);
         words = lines * SLEY_LINE_WORDS;
     }
+    const bool runs_on = weights->stride_k == 1 && weights->stride_n == weights->k &&
+                         (weights->n - col - cols) * n_bytes >= SLEY_LINE;
     for (; words * SLEY_WORD < depth * size; words += SLEY_LINE_WORDS) {
         int64_t done = words * SLEY_WORD / size;
         struct piece piece = {first + done * k_bytes, sley_min(depth - done, SLEY_LINE / size),
-                              cols};
+                              cols, runs_on};
         pack_piece(format, panels + words * SLEY_LINE, panel_stride, weights, piece);
     }
 }
 
-size_t sley_nest_packed_bytes(const struct sley_family *family,
-                              const struct sley_gemm_weights *weights)
+size_t sley_gemm_packed_bytes(const struct sley_gemm_weights *weights)
 {
-    (void)family;
     return weights->k > 0 && weights->n > 0 ? SLEY_UNIT_PANELS * sley_stream_bytes(weights) : 0;
 }
 
-void sley_nest_pack(const struct sley_family *family, void *dst,
+void sley_gemm_pack(const struct sley_family *family, void *dst,
                     const struct sley_gemm_weights *weights)
 {
     const struct sley_gemm_format *format = sley_gemm_format_of(family->gemm, weights->dtype);

@@ -39,6 +39,19 @@ static inline int64_t sley_packed_offset(const struct sley_gemm_weights *weights
            sley_unit_bytes(weights, k);
 }
 
+/* The rows of [K,N] in place, from the first, of which whole units may be read. If N ends within a
+ * unit, that runs on into the next rows of dense weights, and what it finds lands in the padding.
+ */
+static inline int64_t sley_whole_rows(const struct sley_gemm_weights *weights)
+{
+    const int64_t excess = sley_round_up(weights->n, SLEY_GEMM_COLUMN_UNIT) - weights->n;
+    if (excess == 0)
+        return weights->k;
+    if (weights->packed || weights->stride_n != 1 || weights->stride_k != weights->n)
+        return 0;
+    return sley_max(weights->k - sley_div_up(excess, weights->n), 0);
+}
+
 /* Pack `depth` rows from `k` of the unit that starts at column `col`. Columns past N and the rest
  * of the last word are zero. `ahead` may be prefetched meanwhile. */
 void sley_pack_unit(const struct sley_gemm_format *format, char *panels, int64_t panel_stride,

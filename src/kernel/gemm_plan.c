@@ -95,9 +95,11 @@ static void plan_panels(struct sley_plan *plan, const struct sley_gemm_tile *til
 struct sley_plan sley_plan_span(const struct sley_gemm_kernels *kernels,
                                 const struct sley_gemm_tile *tile, int64_t col, int cols)
 {
-    /* The sweep cannot read a unit that N ends in, so that one is left to a plan of its own. */
-    const int64_t units = sley_min(sley_div_up(cols, SLEY_GEMM_COLUMN_UNIT),
-                                   (tile->weights->n - col) / SLEY_GEMM_COLUMN_UNIT);
+    /* If the sweep cannot read the unit that N ends in, that one is left to a plan of its own. */
+    const int64_t units = sley_whole_rows(tile->weights) > 0
+                              ? sley_div_up(cols, SLEY_GEMM_COLUMN_UNIT)
+                              : sley_min(sley_div_up(cols, SLEY_GEMM_COLUMN_UNIT),
+                                         (tile->weights->n - col) / SLEY_GEMM_COLUMN_UNIT);
     const struct sley_gemm_format *format = sley_gemm_format_of(kernels, tile->weights->dtype);
     const enum sley_method method = choose_method(format, tile, units == 0);
     struct sley_plan plan = {

@@ -123,7 +123,7 @@ void problem_free(struct problem *problem)
 static void run_tile(const struct sley_family *family, struct sley_gemm_tile tile, float *result)
 {
     static void *scratch;
-    const size_t scratch_bytes = sley_round_up(sley_gemm_scratch_bytes(family), page_bytes());
+    const size_t scratch_bytes = sley_round_up(sley_gemm_scratch_bytes(), page_bytes());
     if (!scratch)
         scratch = guarded_alloc(scratch_bytes);
     if (tile.col == 0)
@@ -160,7 +160,7 @@ struct sley_gemm_weights problem_weights(const struct problem *problem,
     weights.packed = true;
     weights.format = spec->format;
     weights.block = spec->block ? sley_stored_block(spec->block) : 0;
-    *bytes = sley_gemm_packed_bytes(family, &weights);
+    *bytes = sley_gemm_packed_bytes(&weights);
     if (spec->format == SLEY_WEIGHTS_LOSSLESS) {
         const size_t room = 2 * *bytes + 4096; /* for any number of escapes */
         void *trial = poisoned_alloc(room);
