@@ -1,7 +1,5 @@
 #include "kernel/gemm_pack.h"
 
-#include "kernel/gemm_nest.h"
-
 #include <stdlib.h>
 #include <string.h>
 
