@@ -48,7 +48,7 @@ sley_status sley_ballot(const struct sley_call *call, uint64_t *words, uint64_t 
     for (int r = 0; r < comm->size; r++) {
         struct sley_member *member = sley_comm_member(comm, r);
         struct sley_ballot *ballot = &member->ballots.slots[step % 2];
-        sley_status st = sley_call_await(call, r, &ballot->flag, step, &member->bell, &since_ns);
+        sley_status st = sley_call_await(call, r, &ballot->flag, step, r, &since_ns);
         if (st != SLEY_OK)
             return st;
         if (words)

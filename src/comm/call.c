@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/trace.h"
 #include "comm/blame.h"
+#include "comm/network/news.h"
 #include "comm/watch/lag.h"
 #include "comm/watch/slow.h"
 
@@ -87,7 +88,7 @@ sley_status sley_call_watch(const struct sley_call *call, int *next_probe)
 
 struct awaited {
     const struct sley_call *call;
-    int peer;
+    int peer, holder;
     _Atomic uint64_t *flag;
     uint32_t step;
     uint64_t seen;
@@ -102,6 +103,15 @@ static bool flag_is_up(void *arg)
     return awaited->seen >> 32 == awaited->step;
 }
 
+/* Data from another host lands through its holder, and stays outside while that is stopped. */
+static int held_up_by(const struct awaited *awaited)
+{
+    const sley_comm *comm = awaited->call->comm;
+    const bool stuck = awaited->holder != comm->rank && sley_comm_is_remote(comm, awaited->peer) &&
+                       sley_news_is_asleep(comm, awaited->holder);
+    return stuck ? awaited->holder : awaited->peer;
+}
+
 static sley_status look_around(void *arg)
 {
     struct awaited *awaited = arg;
@@ -111,7 +121,7 @@ static sley_status look_around(void *arg)
     if (st != SLEY_OK)
         return st;
     struct sley_flight *flight = &sley_comm_member(comm, comm->rank)->flight;
-    atomic_store(&flight->awaited, awaited->peer);
+    atomic_store(&flight->awaited, held_up_by(awaited));
     if (call->timeout_us == SLEY_TIMEOUT_NEVER)
         atomic_store(&flight->endless, call->number);
 
@@ -134,10 +144,11 @@ static void note_slow(void *arg, int64_t since_ns)
     if (!awaited->told && sley_comm_is_remote(comm, awaited->peer))
         sley_lag_tell(comm, awaited->peer, call->number);
     awaited->told = true;
-    if (!sley_note_slow(comm, SLEY_IN_COLLECTIVE, awaited->peer, since_ns))
+    const int cause = held_up_by(awaited);
+    if (!sley_note_slow(comm, SLEY_IN_COLLECTIVE, cause, since_ns))
         return;
     struct sley_error callers = *sley_error_last();
-    if (sley_blame_delay(call, awaited->peer, since_ns) == SLEY_EPENDING && !flag_is_up(awaited))
+    if (sley_blame_delay(call, cause, since_ns) == SLEY_EPENDING && !flag_is_up(awaited))
         sley_log(SLEY_LOG_WARN, "%s: %s", comm->control->name, sley_last_error());
     sley_error_raise(&callers);
 }
@@ -158,18 +169,18 @@ static void count_wait(const struct sley_call *call, int peer, int64_t began_ns)
 }
 
 sley_status sley_call_await(const struct sley_call *call, int peer, _Atomic uint64_t *flag,
-                            uint32_t step, struct sley_bell *bell, int64_t *since_ns)
+                            uint32_t step, int holder, int64_t *since_ns)
 {
     if (atomic_load(flag) == sley_call_flag(call, step))
         return SLEY_OK;
     sley_comm *comm = call->comm;
-    struct awaited awaited = {call, peer, flag, step, .next_probe = comm->rank};
+    struct awaited awaited = {call, peer, holder, flag, step, .next_probe = comm->rank};
     struct sley_wait wait = {.ready = flag_is_up,
                              .poll = look_around,
                              .slow = note_slow,
                              .notable = note_waiting,
                              .arg = &awaited,
-                             .bell = bell,
+                             .bell = &sley_comm_member(comm, holder)->bell,
                              .patience = comm->patience,
                              .timeout_us = call->timeout_us,
                              .started_ns = *since_ns};
@@ -183,6 +194,6 @@ sley_status sley_call_await(const struct sley_call *call, int peer, _Atomic uint
     if (st == SLEY_OK)
         sley_blame_mismatch(call, peer);
     else if (sley_control_status(comm->control) == SLEY_OK)
-        sley_blame_stall(call, peer);
+        sley_blame_stall(call, held_up_by(&awaited));
     return sley_control_fail(comm->control, comm->rank);
 }

@@ -33,12 +33,13 @@ static inline sley_status sley_fail_cancelled(void)
 void sley_call_skip(sley_comm *comm, enum sley_call_kind kind, const char *reason);
 
 /* Wait until the upper half of `*flag`, which `peer` sets, is `step`; its lower half must then be
- * the call's hash. `bell` is rung when it changes. Any thread of the rank may wait.
+ * the call's hash. It lies in the memory of `holder`, whose bell is rung when it changes. Any
+ * thread of the rank may wait.
  *
  * `*since_ns` starts as zero, and waits that share it share one deadline. Every failure is the
  * communicator's. */
 sley_status sley_call_await(const struct sley_call *call, int peer, _Atomic uint64_t *flag,
-                            uint32_t step, struct sley_bell *bell, int64_t *since_ns);
+                            uint32_t step, int holder, int64_t *since_ns);
 
 /* The poll of a call that waits for something else than a flag: looks for the communicator's
  * failure, and at the next few peers. `*next_probe` starts as any rank. Every failure is the

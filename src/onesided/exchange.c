@@ -183,14 +183,13 @@ static sley_status await_box(const struct sley_exchange *exchange, const struct 
                              const struct sley_step *step, int sender, int holder, int box,
                              const void **data, int64_t *since_ns)
 {
-    const sley_comm *comm = call->comm;
     if (data)
-        *data = box == OUTBOX ? piece_for(exchange, step, holder, comm->rank)
+        *data = box == OUTBOX ? piece_for(exchange, step, holder, call->comm->rank)
                               : sley_region_at(data_region(exchange, step), holder,
                                                data_offset(exchange, step, box));
     return sley_call_await(call, sender,
                            sley_region_at(&exchange->flags, holder, flag_offset(step, box)),
-                           (uint32_t)step->number, &sley_comm_member(comm, holder)->bell, since_ns);
+                           (uint32_t)step->number, holder, since_ns);
 }
 
 sley_status sley_exchange_await(const struct sley_exchange *exchange, const struct sley_call *call,

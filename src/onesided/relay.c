@@ -190,8 +190,7 @@ sley_status sley_round_await(struct sley_round *round, int from, int holder, int
 {
     return sley_call_await(round->call, from,
                            sley_region_at(&round->relay->region, holder, flag_offset(round, flag)),
-                           (uint32_t)round->number,
-                           &sley_comm_member(round->call->comm, holder)->bell, &round->since_ns);
+                           (uint32_t)round->number, holder, &round->since_ns);
 }
 
 sley_status sley_round_offload(struct sley_round *round, sley_net_reduction reduction)

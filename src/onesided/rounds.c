@@ -243,7 +243,7 @@ static sley_status read_round(const struct run *run, int64_t index)
         sley_status st =
             sley_call_await(run->call, from,
                             sley_region_at(&run->rounds->region, keeper, flag_offset(from, number)),
-                            (uint32_t)number, &sley_comm_member(comm, keeper)->bell, &since_ns);
+                            (uint32_t)number, keeper, &since_ns);
         if (st != SLEY_OK)
             return st;
     }

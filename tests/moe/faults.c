@@ -115,19 +115,23 @@ static void meet_fate(int signal_number)
     raise(fate);
 }
 
-/* Rank 1 dies or stops at some point of a run of calls of many rounds. */
-static void lose_a_rank(sley_comm *comm, void *arg)
+/* Rank 1 dies or stops at some point of a run of calls of many rounds. If `late`, that is while it
+ * waits for rank 3, whose tokens reach their host through it. */
+static void lose_a_rank(sley_comm *comm, void *late)
 {
-    (void)arg;
-    struct batch batch = batch_plain(comm, 100, 2, 1500);
+    struct batch batch = batch_plain(comm, late ? 2 : 100, 2, 1500);
     batch.dtype = SLEY_F32;
     struct trip *trip = trip_create(comm, &batch);
+    if (late)
+        trip_run(trip);
     CHECK_OK(sley_comm_set_timeout(comm, fate == SIGSTOP ? 2000000 : SLEY_TIMEOUT_NEVER));
     line_up();
     if (trip->rank == 1) {
         signal(SIGALRM, meet_fate);
         setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 30000}, NULL);
     }
+    if (late && trip->rank == 3)
+        usleep(200000);
     sley_status st = SLEY_OK;
     while (st == SLEY_OK) {
         st = sley_moe_dispatch(trip->route, &trip->dispatch, NULL);
@@ -150,6 +154,7 @@ static void a_stopped_rank_is_named(void **state)
     (void)state;
     fate = SIGSTOP;
     run_processes(4, NULL, lose_a_rank, NULL);
+    run_processes(4, NULL, lose_a_rank, &(bool){true});
 }
 
 /* The trip's own description has the counts; this one has only the table to go by. */

@@ -77,12 +77,17 @@ sley_status sley_news_open(sley_comm *comm)
     return comm->news ? SLEY_OK : SLEY_ENOMEM;
 }
 
-static int local_speaker(const sley_comm *comm, int64_t now)
+bool sley_news_is_asleep(const sley_comm *comm, int rank)
+{
+    return comm->news && !sley_comm_is_remote(comm, rank) &&
+           sley_now_ns() - atomic_load(&sley_comm_member(comm, rank)->network.beat_ns) >= ASLEEP_NS;
+}
+
+static int local_speaker(const sley_comm *comm)
 {
     for (int i = 0; i < comm->hosts->local_of[comm->rank]; i++) {
         int rank = sley_host_rank(comm->hosts, own_host(comm), i);
-        struct sley_member *member = sley_comm_member(comm, rank);
-        if (!sley_member_gone(member) && now - atomic_load(&member->network.beat_ns) < ASLEEP_NS)
+        if (!sley_member_gone(sley_comm_member(comm, rank)) && !sley_news_is_asleep(comm, rank))
             return rank;
     }
     return comm->rank;
@@ -104,7 +109,7 @@ static int listener_of(const sley_comm *comm, int host, int64_t turn)
 static void send_beat(sley_comm *comm, int peer, enum beat_kind kind, uint64_t question)
 {
     int64_t now = sley_now_ns();
-    struct beat beat = {now, question, kind, comm->hosts->local_of[local_speaker(comm, now)],
+    struct beat beat = {now, question, kind, comm->hosts->local_of[local_speaker(comm)],
                         atomic_load(&sley_mirror_host(comm, comm->hosts->host_of[peer])->shift_ns)};
     sley_notice_send(comm, peer, SLEY_NOTICE_BEAT, &beat, sizeof beat);
 }
@@ -246,7 +251,7 @@ void sley_news_tick(sley_comm *comm)
     if (!atomic_load(&comm->control->started))
         return;
     look_at_links(comm, now);
-    bool speaks = local_speaker(comm, now) == comm->rank;
+    bool speaks = local_speaker(comm) == comm->rank;
     uint32_t failed_by = atomic_load(&comm->control->failed_by);
     if (failed_by != 0 && !news->told_failure && (speaks || (int)failed_by - 1 == comm->rank)) {
         news->told_failure = true;

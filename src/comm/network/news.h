@@ -29,6 +29,9 @@ void sley_news_exchange(sley_comm *comm, int64_t timeout_us);
 /* Whether the host of a remote rank has been silent for as long as a rank's leaving may take. */
 bool sley_news_is_stale(const sley_comm *comm, int rank);
 
+/* Whether `rank` is of this host, and its progress thread has not run for a while. */
+bool sley_news_is_asleep(const sley_comm *comm, int rank);
+
 /* The time between heartbeats. */
 int64_t sley_news_interval_ns(int hosts);
 
