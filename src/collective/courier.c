@@ -1,5 +1,6 @@
 #include "collective/courier.h"
 
+#include "base/fence.h"
 #include "collective/claim.h"
 #include "collective/planner/caches.h"
 #include "kernel/bypass.h"
@@ -148,6 +149,7 @@ static sley_status match(struct sley_courier *courier, struct sley_message *mess
         sley_list_append(&link->unsent, message);
         activate(courier, peer);
         /* A sender that gives up, and may then change the data, has failed the communicator. */
+        sley_fence_all();
         sley_status st = sley_control_status(comm->control);
         return st == SLEY_OK ? sley_mail_connect(&courier->mail, &link->box, peer) : st;
     }

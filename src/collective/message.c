@@ -305,7 +305,8 @@ static sley_status complete(struct run *run, int64_t timeout_us)
     /* After a failure it stays, since a peer may be working out the blame just now. */
     if (run->recorded && (st == SLEY_OK || st == SLEY_EPENDING))
         atomic_store(&sley_comm_member(comm, comm->rank)->flight.in_messages, false);
-    if (st != SLEY_OK)
+    /* A posted receive has nothing on its way out, so it does not wait for what others sent. */
+    if (st != SLEY_OK || (run->only && !run->only->sends))
         return st;
     return sley_comm_settle(comm) == SLEY_OK ? SLEY_OK : sley_messages_give_up(run->courier);
 }

@@ -10,7 +10,8 @@
 struct claim {
     sley_comm *comm;
     struct sley_add_lock *lock;
-    int holder; /* as last seen; the heir counts as one */
+    int holder;  /* as last seen; the heir counts as one */
+    bool booked; /* this thread is the heir, and not just another of its rank */
 };
 
 static bool try_lock(void *arg)
@@ -21,7 +22,7 @@ static bool try_lock(void *arg)
     int32_t other = atomic_load(&lock->holder);
     if (other == 0) {
         const int32_t heir = atomic_load(&lock->heir);
-        if (heir != 0 && heir != self)
+        if (heir != 0 && !claim->booked)
             other = heir;
         else if (atomic_compare_exchange_strong(&lock->holder, &other, self))
             return true;
@@ -34,9 +35,10 @@ static bool try_lock(void *arg)
  * free. So a slow waiter books the next turn. */
 static sley_status watch_holder(void *arg)
 {
-    const struct claim *claim = arg;
+    struct claim *claim = arg;
     sley_comm *comm = claim->comm;
-    atomic_compare_exchange_strong(&claim->lock->heir, &(int32_t){0}, comm->rank + 1);
+    if (atomic_compare_exchange_strong(&claim->lock->heir, &(int32_t){0}, comm->rank + 1))
+        claim->booked = true;
     sley_status st = sley_control_status(comm->control);
     /* A rank may let go and then leave, so the lock is read again after its state. */
     if (st != SLEY_OK || !sley_member_gone(sley_comm_member(comm, claim->holder)) ||
@@ -58,11 +60,13 @@ static bool await_lock(struct claim *claim)
         st = sley_wait(&(struct sley_wait){.ready = try_lock,
                                            .poll = watch_holder,
                                            .arg = claim,
+                                           .bell = &claim->lock->bell,
                                            .patience = sley_local_patience(comm->patience),
                                            .timeout_us = comm->timeout_us});
     } while (st == SLEY_ETIMEDOUT && sley_control_status(comm->control) == SLEY_OK &&
              atomic_load(&claim->lock->turns) != turns);
-    atomic_compare_exchange_strong(&claim->lock->heir, &(int32_t){comm->rank + 1}, 0);
+    if (claim->booked)
+        atomic_store(&claim->lock->heir, 0);
     return st == SLEY_OK;
 }
 
@@ -95,6 +99,9 @@ static void release(struct sley_add_lock *lock)
     atomic_store_explicit(&lock->turns, turns + 1, memory_order_relaxed);
     /* Release, paired with try_lock(): the next holder adds to these sums. */
     atomic_store_explicit(&lock->holder, 0, memory_order_release);
+    /* The heir may miss this, for want of a fence that every add would pay for. It then polls. */
+    if (atomic_load_explicit(&lock->heir, memory_order_relaxed) != 0)
+        sley_bell_ring(&lock->bell);
 }
 
 static void add_block(const sley_comm *comm, void *dst, const void *src, size_t bytes,

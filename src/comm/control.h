@@ -90,6 +90,7 @@ struct sley_member {
         _Alignas(SLEY_APART) _Atomic int32_t holder; /* 1 + its rank, or 0 */
         _Atomic int32_t heir;   /* likewise: a slow waiter, who has the next turn */
         _Atomic uint32_t turns; /* that have ended */
+        struct sley_bell bell;  /* for the heir */
     } add_locks[SLEY_ADD_LOCKS];
 };
 
