@@ -86,8 +86,8 @@ SLEY_API sley_status sley_gmm_plan_create(sley_gmm_plan **plan, sley_comm *comm,
 /* Free a plan. Runs already queued on a stream still finish. Null is ignored. */
 SLEY_API void sley_gmm_plan_destroy(sley_gmm_plan *plan);
 
-/* Run a plan; allocates nothing. Unless the plan is local this is a collective, as described in
- * <sley/collective.h>. After a failure y is undefined. */
+/* Run a plan; allocates nothing, though oneDNN does. Unless the plan is local this is a collective,
+ * as described in <sley/collective.h>. After a failure y is undefined. */
 SLEY_API sley_status sley_gmm_run(sley_gmm_plan *plan, const sley_gmm_args *args,
                                   sley_stream *stream);
 

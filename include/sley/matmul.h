@@ -1,7 +1,8 @@
 /* The operators of <sley/gmm.h> for a single matrix, in one call each and with no plan to keep.
  * Arguments, bits and errors are those of a plan with one group. A communicator's first such call
  * takes the memory and threads that a plan would; later ones allocate nothing, except that an
- * allgather with a longer row of x than any before takes a larger buffer. */
+ * allgather with a longer row of x than any before takes a larger buffer, and that oneDNN
+ * allocates. */
 #ifndef SLEY_MATMUL_H
 #define SLEY_MATMUL_H
 

@@ -6,14 +6,14 @@
 
 #define SLEY_MAX_GROUPS 1024
 
-/* The weights of all groups. With them, a row's result does not depend on the other rows. Any
- * number of plans and threads may share one. */
+/* The weights of all groups. With them, a row's result does not depend on the other rows, unless
+ * oneDNN is in use: see sley_onednn_info(). Any number of plans and threads may share one. */
 typedef struct sley_weights sley_weights;
 
 typedef enum sley_weights_format {
     SLEY_WEIGHTS_AUTO = 0,     /* plain or lossless, whichever is likely to be faster */
     SLEY_WEIGHTS_PLAIN = 1,    /* the values as they are */
-    SLEY_WEIGHTS_LOSSLESS = 2, /* bf16 in about 12 bits; results have the bits of plain weights */
+    SLEY_WEIGHTS_LOSSLESS = 2, /* bf16 in about 12 bits; with Sley's kernels, the bits of plain */
     /* Integers q, which stand for q * scale + offset. Short runs of each row of x are scaled and
      * rounded to integers of twice as many bits, and the products are summed exactly. */
     SLEY_WEIGHTS_INT8 = 3,
@@ -26,8 +26,8 @@ typedef enum sley_weights_format {
 typedef struct sley_weights_options {
     size_t size;    /* sizeof(sley_weights_options) */
     int64_t format; /* a sley_weights_format */
-    /* For plans with an activation, either 1, if each view is [K,2N] with the gate's columns first,
-     * or the up projections, which make the views the gates. */
+    /* For plans with an activation, one of: 1, if each view is [K,2N] with the gate's columns
+     * first; or the up projections, which make the views the gates. */
     int64_t gated;
     const sley_tensor *up;
 
@@ -52,10 +52,11 @@ typedef struct sley_weights_options {
 SLEY_API sley_status sley_weights_pack(sley_weights **packed, const sley_tensor *weight, int groups,
                                        const sley_weights_options *options);
 
-/* Free them, once no plan that uses them will run again. Null is ignored. */
+/* Free them, once every run that uses them has finished, queued ones included, and no plan that
+ * uses them will run again. Null is ignored. */
 SLEY_API void sley_weights_destroy(sley_weights *packed);
 
-/* The memory that they take. */
+/* Their size. A last huge page may add up to an eighth. */
 SLEY_API size_t sley_weights_bytes(const sley_weights *packed);
 
 /* The format that they are in, which is SLEY_WEIGHTS_AUTO only for null. Weights that the lossless

@@ -18,8 +18,13 @@ static const struct kind weights_kind = {"set of packed weights", destroy_weight
 static const sley_tensor *unstack(struct call *call, const sley_tensor *given, int ndim,
                                   int64_t *count)
 {
-    if (!given || *count != 1 || given->ndim != ndim + 1 || given->shape[0] > SLEY_MAX_GROUPS)
+    if (!given || *count != 1 || given->ndim != ndim + 1)
         return given;
+    if (given->shape[0] > SLEY_MAX_GROUPS) {
+        call_refuse(call, "a stack has %" PRId64 " groups; the limit is %d", given->shape[0],
+                    SLEY_MAX_GROUPS);
+        return given;
+    }
     *count = given->shape[0];
     sley_tensor *views = call_alloc(call, *count, sizeof *views);
     ptrdiff_t step = given->stride[0] * (ptrdiff_t)sley_dtype_size(given->dtype);

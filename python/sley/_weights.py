@@ -11,7 +11,7 @@ WeightFormat: TypeAlias = Literal["auto", "plain", "lossless", "int8", "int4"]
 """
 auto        plain or lossless, whichever is likely to be faster
 plain       the values as they are
-lossless    bf16 in about 12 bits; results have the bits of plain weights
+lossless    bf16 in about 12 bits; results have the bits of plain weights, if oneDNN is not in use
 int8, int4  integers q, which stand for q * scale + offset; x is rounded to twice as many bits
 """
 

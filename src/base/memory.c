@@ -51,8 +51,15 @@ void *sley_pages_alloc(size_t bytes, const char *what)
 
 void sley_pages_trim(void *pages, size_t bytes, size_t kept)
 {
-    if (mapped_bytes(kept) < mapped_bytes(bytes))
-        munmap((char *)pages + mapped_bytes(kept), mapped_bytes(bytes) - mapped_bytes(kept));
+    const size_t span = mapped_bytes(kept);
+    const size_t used = (size_t)sley_round_up((int64_t)kept, sysconf(_SC_PAGESIZE));
+    if (span < mapped_bytes(bytes))
+        munmap((char *)pages + span, mapped_bytes(bytes) - span);
+    /* A last huge page is not worth more than an eighth of the whole. */
+    if (span - used > used / 8) {
+        madvise((char *)pages + used, span - used, MADV_NOHUGEPAGE);
+        madvise((char *)pages + used, span - used, MADV_DONTNEED);
+    }
 }
 
 void sley_pages_free(void *pages, size_t bytes)

@@ -2,6 +2,7 @@
 
 #include "comm/buffers.h"
 #include "fused/problem.h"
+#include "kernel/quantise.h"
 
 #include <inttypes.h>
 
@@ -27,7 +28,10 @@ static sley_status check_operand(const sley_gmm_plan *plan, const sley_tensor *v
         if (views[i].dtype != dtype)
             return sley_fail(SLEY_EINVAL, "%s[%d] is %s; it must be the weights' type, %s%s", name,
                              i, sley_dtype_name(views[i].dtype), sley_dtype_name(plan->dtype),
-                             is_y ? ", or fp32, and the same in every group" : "");
+                             is_y ? ", or fp32, and the same in every group"
+                             : sley_is_quantised(&plan->group[g].weights)
+                                 ? ", which dtype sets when they are packed"
+                                 : "");
         int64_t last = views[i].shape[views[i].ndim - 1];
         int64_t wanted = is_y ? plan->group[g].weights.n : plan->group[g].weights.k;
         if (last != wanted)

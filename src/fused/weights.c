@@ -21,7 +21,8 @@ static sley_status check_group(const sley_tensor *weight, int64_t g, bool intege
                  : !sley_dtype_is_matmul(view->dtype))
         return sley_fail(SLEY_EINVAL, "weight[%" PRId64 "] is %s; it must be %s", g,
                          sley_dtype_name(view->dtype),
-                         integers ? "int8 or uint8, since scale is set" : "fp16, bf16 or fp32");
+                         integers ? "int8 or uint8, since scale is set"
+                                  : "fp16, bf16 or fp32, or be packed with a scale");
     if (view->dtype != weight[0].dtype)
         return sley_fail(SLEY_EINVAL, "weight[%" PRId64 "] is %s, but weight[0] is %s", g,
                          sley_dtype_name(view->dtype), sley_dtype_name(weight[0].dtype));

@@ -36,6 +36,10 @@ static sley_status check_format(const sley_weights_options *options)
 
 static sley_status check_companions(const sley_weights_options *options)
 {
+    if (options->gated && options->up)
+        return sley_fail(
+            SLEY_EINVAL,
+            "both gated and up are set; gated is for weights that hold their up projections");
     if (options->offset && !options->scale)
         return sley_fail(SLEY_EINVAL, "offset is set, but scale is not");
     if (options->up_offset && !options->up_scale)
@@ -68,12 +72,16 @@ static sley_status check_scales(const struct sley_packing *request, const sley_t
         if (!sley_dtype_is_matmul(view->dtype))
             return sley_fail(SLEY_EINVAL, "%s[%d] is %s; it must be fp16, bf16 or fp32", name, g,
                              sley_dtype_name(view->dtype));
-        if (view->ndim < 1 || view->ndim > 2 || view->shape[view->ndim - 1] != n ||
-            sley_tensor_count(view, view->ndim - 1) != rows)
+        if (view->ndim < 1 || view->ndim > 2)
+            return sley_fail(SLEY_EINVAL, "%s[%d] has %d dimensions; it must have 1 or 2", name, g,
+                             view->ndim);
+        const int64_t given_rows = sley_tensor_count(view, view->ndim - 1);
+        if (view->shape[view->ndim - 1] != n || given_rows != rows)
             return sley_fail(SLEY_EINVAL,
-                             "%s[%d] must be [%" PRId64 ",%" PRId64
-                             "]: a row for each block of K, which is %" PRId64,
-                             name, g, rows, n, k);
+                             "%s[%d] must be [%" PRId64 ",%" PRId64 "], not [%" PRId64 ",%" PRId64
+                             "]: K is %" PRId64 ", and a block has %" PRId64 " rows",
+                             name, g, rows, n, given_rows, view->shape[view->ndim - 1], k,
+                             sley_min(request->block, k));
     }
     return SLEY_OK;
 }

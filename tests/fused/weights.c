@@ -66,7 +66,7 @@ static void check_given(uint64_t *seed, unsigned choice)
         draw_given(&given[i], seed, choice & 32 ? SLEY_I8 : SLEY_U8, int4 ? 16 : 256, block);
     const sley_weights_options options = {sizeof options,
                                           int4 ? SLEY_WEIGHTS_INT4 : SLEY_WEIGHTS_INT8,
-                                          .gated = joined,
+                                          .gated = joined && !paired,
                                           .up = paired ? &given[1].weight : NULL,
                                           .block = block,
                                           .scale = &given[0].scale,
@@ -223,9 +223,11 @@ static void bad_requests_are_named(void **state)
     REFUSED(&w, "block is -32", SLEY_WEIGHTS_INT4, .block = -32);
     REFUSED(&w, "dtype is 5", SLEY_WEIGHTS_INT4, .dtype = SLEY_I8);
     REFUSED(&w, "offset is set, but scale", SLEY_WEIGHTS_INT4, .offset = &s);
+    REFUSED(&w, "both gated and up", .gated = 1, .up = &w);
     REFUSED(&w, "since scale is set", SLEY_WEIGHTS_INT8, .scale = &row);
     REFUSED(&q, "weight[0] is int8", .format = SLEY_WEIGHTS_INT8);
-    REFUSED(&q, "scale[0] must be [2,70]", SLEY_WEIGHTS_INT4, .scale = &s);
+    REFUSED(&q, "must be [2,70], not [4,70]: K is 200, and a block has 128 rows", SLEY_WEIGHTS_INT4,
+            .scale = &s);
     REFUSED(&q, "offset[0] must be [1,70]", SLEY_WEIGHTS_INT8, .scale = &row, .offset = &s);
     REFUSED(&q, "scale[0] is int8", SLEY_WEIGHTS_INT8, .scale = &q);
     REFUSED(&q, "up_scale must be set", SLEY_WEIGHTS_INT8, .up = &q, .scale = &row);
