@@ -6,6 +6,7 @@ sley_objects(sley_collective
     courier.c
     flow.c
     flow_check.c
+    flow_pull.c
     message.c
     op.c
     post.c

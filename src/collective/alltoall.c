@@ -81,14 +81,7 @@ static sley_status blame_counts(const struct sley_call *call, const struct sley_
     int64_t theirs[SLEY_MAX_RANKS];
     for (int peer = 0; peer < comm->size; peer++)
         ours[peer] = flow->out.list[peer].bytes;
-    struct sley_blocks counts = sley_block_each(SLEY_FLOW_ALL, sizeof *ours);
-    struct sley_flow swap = {.dst = theirs,
-                             .src = ours,
-                             .in = counts,
-                             .out = counts,
-                             .longest = sizeof *ours,
-                             .spreads = true};
-    sley_status st = sley_flow_run(call, &swap.request);
+    sley_status st = sley_flow_swap(call, theirs, ours, sizeof *ours);
     int64_t size = (int64_t)sley_dtype_size(flow->request.stamp.dtype);
     for (int peer = 0; st == SLEY_OK && peer < comm->size; peer++) {
         if (theirs[peer] == flow->in.list[peer].bytes)

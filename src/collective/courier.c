@@ -11,7 +11,6 @@
 #include <string.h>
 
 #define MOST_EARLY_MIB 64
-#define VERY_LONG (256 * 1024)
 
 /* The `total` of a letter that opens no message. */
 #define CONTINUES (-1)
@@ -103,7 +102,7 @@ static void finish(struct sley_courier *courier, const struct sley_message *mess
 /* Such a message's opening letter says where it lies, and has none of it. */
 static bool can_be_pulled(const struct sley_courier *courier, const struct sley_message *message)
 {
-    return message->bytes >= VERY_LONG &&
+    return message->bytes >= SLEY_PULL_LEAST_BYTES &&
            sley_region_is_direct(&courier->mail.region, message->peer);
 }
 
@@ -235,7 +234,7 @@ sley_status sley_courier_add(struct sley_courier *courier, struct sley_message *
     if (!message->sends)
         return add_receive(courier, message);
     struct sley_link *link = &courier->links[message->peer];
-    courier->sends_much = courier->sends_much || message->bytes >= VERY_LONG;
+    courier->sends_much = courier->sends_much || message->bytes >= SLEY_PULL_LEAST_BYTES;
     sley_list_append(&link->unsent, message);
     activate(courier, message->peer);
     return sley_mail_connect(&courier->mail, &link->box, message->peer);

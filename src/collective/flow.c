@@ -177,6 +177,12 @@ sley_status sley_flow_run(const struct sley_call *call, struct sley_request *req
         return collect(&pipeline, 0);
     if (comm->hosts->count > 1)
         return sley_across_run(call, flow);
+    if (sley_flow_may_pull(flow, comm)) {
+        bool pulled = false;
+        sley_status st = sley_flow_pull(call, flow, &pulled);
+        if (st != SLEY_OK || pulled)
+            return st;
+    }
 
     bool spreads = flow->spreads && comm->size > 2; /* a lone peer has the outbox to itself */
     bool in_line = flow->longest * (spreads ? comm->size : 1) <= SLEY_EXCHANGE_INLINE;
@@ -207,6 +213,14 @@ sley_status sley_flow_run(const struct sley_call *call, struct sley_request *req
     if (pipeline.streaming)
         sley_bypass_fence();
     return st;
+}
+
+sley_status sley_flow_swap(const struct sley_call *call, void *dst, const void *src, int64_t bytes)
+{
+    const struct sley_blocks each = sley_block_each(SLEY_FLOW_ALL, bytes);
+    struct sley_flow swap = {
+        .dst = dst, .src = src, .in = each, .out = each, .longest = bytes, .spreads = true};
+    return sley_flow_run(call, &swap.request);
 }
 
 sley_status sley_flow_run_listed(const struct sley_call *call, struct sley_request *request)

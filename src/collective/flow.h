@@ -57,6 +57,17 @@ static inline struct sley_blocks sley_block_each(int of, int64_t bytes)
 /* Move the data of the flow that begins with `request`. */
 sley_status sley_flow_run(const struct sley_call *call, struct sley_request *request);
 
+/* An alltoall of `bytes` for each rank, as a part of `call`. */
+sley_status sley_flow_swap(const struct sley_call *call, void *dst, const void *src, int64_t bytes);
+
+/* The next two are in flow_pull.c, and give all ranks of one host the same answer. */
+
+bool sley_flow_may_pull(const struct sley_flow *flow, const sley_comm *comm);
+
+/* Move the data without the staging. Unless `*pulled`, all of it is still to be moved. */
+sley_status sley_flow_pull(const struct sley_call *call, const struct sley_flow *flow,
+                           bool *pulled);
+
 /* The rest is in flow_check.c. */
 
 /* Go on as sley_request_submit(), but also refuse buffers that are null though needed, or that

@@ -91,6 +91,7 @@ struct sley_comm {
     sley_comm *shares_with; /* its nearest forebear with the same resources; under the lock too */
     const void *tied_to;    /* the thread whose end is the rank's death, or null; likewise */
     uint32_t ballots;       /* how many it has cast */
+    bool pull_failed;       /* in a collective, on any rank */
 };
 
 /* Refuse any pointer but a handle of this process that takes operations. Waits for a start-up that

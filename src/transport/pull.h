@@ -5,6 +5,9 @@
 
 #include <sley/core.h>
 
+/* Below this, the system call and the pinning of pages cost more than a second copy. */
+#define SLEY_PULL_LEAST_BYTES (256 << 10)
+
 /* Addresses in the owner's process. A pid may name another process in the reader's namespace, so
  * the reader also reads a word that only the owner has. */
 struct sley_pull {

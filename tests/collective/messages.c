@@ -2,11 +2,8 @@
 #include "collective/model.h"
 #include "support/values.h"
 
-#include <linux/capability.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #define MESSAGES 60
@@ -123,17 +120,10 @@ static void test_any_source(void **state)
     run_threads(5, NULL, receive_from_any, &(size_t){500001});
 }
 
-static bool drop_privileges(void)
-{
-    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
-    return syscall(SYS_capset, &header, (struct __user_cap_data_struct[2]){{0}}) == 0;
-}
-
 static void swap_long_messages(sley_comm *comm, void *denied)
 {
-    /* A process that cannot be dumped can be read only with a privilege. */
     if (*(bool *)denied)
-        CHECK(drop_privileges() && prctl(PR_SET_DUMPABLE, 0) == 0);
+        drop_privileges(false);
     enum {
         BYTES = 3000001
     };

@@ -3,6 +3,7 @@
 #include "support/hosts.h"
 
 #include <errno.h>
+#include <linux/capability.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -11,6 +12,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -182,6 +184,13 @@ void *shared_zeroes(size_t bytes)
     void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     CHECK(memory != MAP_FAILED);
     return memory;
+}
+
+void drop_privileges(bool readable)
+{
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    CHECK(syscall(SYS_capset, &header, (struct __user_cap_data_struct[2]){{0}}) == 0);
+    CHECK(prctl(PR_SET_DUMPABLE, readable) == 0);
 }
 
 double now_seconds(void)

@@ -40,6 +40,9 @@ void fork_ranks(int size, process_fn *fn, void *arg);
 /* Zeroed memory that later rank processes share with the test. It lasts as long as the process. */
 void *shared_zeroes(size_t bytes);
 
+/* After this, the process can read the memory only of those that have stayed `readable`. */
+void drop_privileges(bool readable);
+
 double now_seconds(void);
 void sleep_seconds(double seconds);
 
