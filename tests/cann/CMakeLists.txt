@@ -11,6 +11,9 @@ sley_test(cann_scale scale.c LIBS test_cann_support LABELS plain ENV SLEY_CANN_D
 set_tests_properties(cann_scale PROPERTIES RUN_SERIAL TRUE) # its ranks starve any other test
 
 # Each header stands alone, as strict C and as strict C++.
+if(CMAKE_CROSSCOMPILING)
+  return()
+endif()
 enable_language(CXX)
 set(header_root ${PROJECT_SOURCE_DIR}/frontends/cann/include)
 file(GLOB_RECURSE headers RELATIVE ${header_root} CONFIGURE_DEPENDS ${header_root}/*.h)

@@ -93,8 +93,11 @@ void reference_loosen(struct reference_row *rows, const sley_tensor *x, const sl
     }
     for (int64_t i = 0; i < x->shape[0]; i++) {
         double largest = 0;
-        for (int64_t k = 0; k < x->shape[1]; k++)
-            largest = fmax(largest, fabs(reference_element(x, i, k)));
+        for (int64_t k = 0; k < x->shape[1]; k++) {
+            /* With fmax(), GCC 12 crashes as it vectorises this for Arm. */
+            const double magnitude = fabs(reference_element(x, i, k));
+            largest = magnitude > largest ? magnitude : largest;
+        }
         for (int j = 0; j < REFERENCE_COLUMNS; j++)
             rows[i].slack[j] = x_error * largest * totals[j];
     }
