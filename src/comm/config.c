@@ -51,7 +51,7 @@ static void take_parents(struct sley_config *config, sley_comm *parent)
     config->check_pointers = parent->check_pointers;
     memcpy(config->buffers, self->buffers, sizeof config->buffers);
     config->transport = parent->control->transport;
-    config->watched = self->watched;
+    config->watched = self->watched || self->polled;
     config->cpus = self->cpus;
     config->place = sley_comm_place(parent);
     config->parent = parent;

@@ -30,6 +30,8 @@ static void write_ranks(FILE *out, const struct sley_rankset *ranks)
  * Relaxed: the report is a snapshot, in which nothing depends on this word. */
 static bool has_died_unseen(const struct sley_member *member)
 {
+    if (member->polled)
+        return sley_process_has_ended(member->process);
 #ifdef __GLIBC__
     return member->watched &&
            (__atomic_load_n(&member->life.__data.__lock, __ATOMIC_RELAXED) & FUTEX_OWNER_DIED);
