@@ -6,17 +6,24 @@ target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(test_support PUBLIC PkgConfig::CMOCKA Threads::Threads m)
 
 add_custom_target(arm_tests)
+if(SLEY_BUILD_TOOLS)
+  add_dependencies(arm_tests sley_command)
+endif()
 
 # sley_test(NAME SOURCES... [LIBS libraries...] [LABELS labels...] [ENV NAME=VALUE...])
 # A cmocka program. It links libsley, as users do, unless LIBS says otherwise.
 #
 # Labels: "slow" leaves a test to `make test-all`; "threads" marks one whose ranks are threads,
 # which also runs under ThreadSanitizer; "plain" keeps one out of every sanitizer run; "arm" marks
-# one that also runs under qemu-user, in `make test-arm`.
+# one that also runs under qemu-user, in `make test-arm`. Every program gets that label, unless it
+# is slow, plain, or "native": it needs more of Linux than the emulator gives.
 function(sley_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "LIBS;LABELS;ENV")
   if(NOT arg_LIBS)
     set(arg_LIBS sley)
+  endif()
+  if(NOT arg_LABELS MATCHES "slow|plain|native")
+    list(APPEND arg_LABELS arm)
   endif()
   add_executable(test_${name} ${arg_UNPARSED_ARGUMENTS})
   target_link_libraries(test_${name} PRIVATE test_support ${arg_LIBS})
@@ -48,7 +55,7 @@ if(SLEY_BUILD_PYTHON AND SLEY_BUILD_TOOLS)
   add_subdirectory(python)
   add_subdirectory(docs)
 endif()
-if(SLEY_BUILD_TOOLS)
+if(SLEY_BUILD_TOOLS AND NOT CMAKE_CROSSCOMPILING)
   add_subdirectory(command)
   add_subdirectory(install)
   add_subdirectory(structure)

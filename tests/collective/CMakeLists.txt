@@ -12,7 +12,7 @@ sley_test(faults faults.c)
 sley_test_again(faults_test_transport faults ENV SLEY_TRANSPORT=test)
 sley_test(algorithms algorithms.c LABELS threads)
 sley_test_again(algorithms_test_transport algorithms ENV SLEY_TRANSPORT=test)
-sley_test_again(algorithms_hosts algorithms LABELS threads
+sley_test_again(algorithms_hosts algorithms LABELS threads arm
                 ENV SLEY_TRANSPORT=test SLEY_HOSTS=0,0,1,0,2,2)
 
 add_library(test_tuner MODULE tuner.c)

@@ -1,6 +1,6 @@
 # kernel_test(NAME SOURCES...): a test of every family that the CPU runs, and on x86 of the others.
 function(kernel_test name)
-  sley_test(${name} ${ARGN} LIBS sley_internal LABELS arm)
+  sley_test(${name} ${ARGN} LIBS sley_internal)
   if(TARGET sley_emulated)
     sley_test(${name}_emulated ${ARGN} LIBS sley_emulated)
   endif()
@@ -11,8 +11,8 @@ kernel_test(gemm gemm.c gemm_problem.c)
 kernel_test(formats formats.c gemm_problem.c)
 kernel_test(epilogue epilogue.c)
 kernel_test(token token.c)
-sley_test(kernel_bits bits.c LIBS sley_internal LABELS arm)
-sley_test(convert convert.c LABELS arm)
+sley_test(kernel_bits bits.c LIBS sley_internal)
+sley_test(convert convert.c)
 
 # A family of another architecture must be refused.
 sley_test(family family.c)

@@ -6,7 +6,7 @@ sley_test(recovery_mismatch mismatch.c LIBS test_comm_common sley)
 
 add_executable(test_chaos chaos/main.c chaos/rank.c chaos/work.c)
 target_link_libraries(test_chaos PRIVATE test_comm_common sley)
-sley_test_again(recovery_chaos chaos ARGS 30)
+sley_test_again(recovery_chaos chaos ARGS 30 LABELS arm)
 
 # model_test(NAME holds|fails FLAG LABELS...)
 function(model_test name expected flag)
