@@ -109,7 +109,11 @@ def test_explain_agrees_after_the_timeout_and_a_warning_comes_first(hosts):
     ("trouble", "pattern", "warning"),
     [
         ("signal", f"{RANK_2} keeps rank 1 waiting for a signal", "for a signal from rank"),
-        ("members", f"{RANK_2} has not come to the barrier that rank 1 is at", "with ranks? (., )?2"),
+        (
+            "members",
+            f"{RANK_2} has not come to the barrier that rank 1 is at",
+            "with ranks? (., )?2",
+        ),
         ("circle", "deadlock among ranks 0-3", "for a message"),
     ],
 )

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, Generic, NoReturn, ParamSpec, Self, TypeVar
 
 import torch
+from torch._library.custom_ops import CustomOpDef
 from torch._library.effects import EffectType
 
 P = ParamSpec("P")
@@ -51,7 +52,7 @@ class Keyed:
 
 def define(
     name: str, function: Callable[..., Any], schema: str | None = None
-) -> tuple[torch.library.CustomOpDef, Any]:
+) -> tuple[CustomOpDef, Any]:
     """The definition of `torch.ops.sley.NAME`, and what to call.
 
     It is declared to have an effect, since the compiler would otherwise be free to drop or reorder
