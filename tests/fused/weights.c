@@ -177,7 +177,7 @@ static void compare_formats(sley_comm *comm, void *arg)
     const sley_tensor x = random_matrix(&seed, SLEY_BF16, M, K);
     const sley_tensor weight = random_matrix(&seed, SLEY_BF16, K, N);
     for (int which = 0; which < 5; which++) {
-        float plain[RANKS * M * N], y[RANKS * M * N];
+        float plain[RANKS * M * N] = {0}, y[RANKS * M * N] = {0};
         const int64_t count = run_operator(comm, which, plain, &x, &weight, SLEY_WEIGHTS_PLAIN);
         for (int f = 0; f < 3; f++) {
             run_operator(comm, which, y, &x, &weight, SLEY_WEIGHTS_LOSSLESS + f);

@@ -57,7 +57,7 @@ static float *unpacked(const struct problem *problem, size_t *bytes)
 {
     const int64_t n = problem->spec.n;
     const struct sley_gemm_weights weights = problem_weights(problem, family, bytes);
-    float *values = malloc((problem->spec.k * n + UNIT) * sizeof(float));
+    float *values = calloc(problem->spec.k * n + UNIT, sizeof(float));
     for (int64_t k = 0; k < problem->spec.k; k++)
         for (int64_t col = 0; col < n; col += UNIT)
             sley_nest_unpack(family, values + k * n + col, &weights, k, col);
