@@ -83,11 +83,15 @@ static sley_status watch_lobby(void *arg)
 {
     struct lobby *lobby = arg;
     sley_comm *comm = lobby->comm;
-    sley_status st = sley_control_status(comm->control);
+    /* Another host sends news only once it has started, which may be a moment before this one. Its
+     * failures and deaths are then for the first call to return. */
+    const int failed = (int)atomic_load(&comm->control->failed_by) - 1;
+    sley_status st = failed < 0 || sley_comm_is_remote(comm, failed)
+                         ? SLEY_OK
+                         : sley_control_status(comm->control);
     for (int i = 0; st == SLEY_OK && i < sley_min(comm->size, SLEY_MEMBERS_PER_POLL); i++) {
         int r = lobby->next_probe = (lobby->next_probe + 1) % comm->size;
-        /* Once it has started, a quick rank may have done its work and gone. Another host sends
-         * news only once it has started, which may be a moment before this one. */
+        /* Once it has started, a quick rank may have done its work and gone. */
         if (sley_member_gone(sley_comm_member(comm, r)) && !atomic_load(&comm->control->started) &&
             !sley_comm_is_remote(comm, r))
             st = fail_gone(comm, r);

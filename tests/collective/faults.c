@@ -213,6 +213,22 @@ static void a_long_wait_sleeps(void **state)
     run_processes(2, NULL, wait_long, NULL);
 }
 
+static void abort_at_once(sley_comm *comm, void *arg)
+{
+    (void)arg;
+    if (sley_comm_rank(comm) == 0)
+        sley_comm_abort(comm);
+    AWAIT(sley_comm_status(comm) == SLEY_EABORTED);
+}
+
+/* Between hosts, the news can overtake the last message of start-up. */
+static void an_early_failure_spoils_no_start_up(void **state)
+{
+    (void)state;
+    for (int round = 0; round < 5; round++)
+        run_processes(8, NULL, abort_at_once, NULL);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -220,6 +236,7 @@ int main(void)
         cmocka_unit_test(a_lost_rank_is_noticed_with_no_deadline),
         cmocka_unit_test(a_rank_that_has_done_its_share_may_go),
         cmocka_unit_test(calls_that_differ_are_both_shown),
+        cmocka_unit_test(an_early_failure_spoils_no_start_up),
         cmocka_unit_test(a_refusal_reaches_the_peers),
         cmocka_unit_test(time_spent_suspended_is_not_held_against_a_peer),
         cmocka_unit_test(shared_memory_never_becomes_a_standard_stream),
