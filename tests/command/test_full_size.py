@@ -19,7 +19,8 @@ def test_every_shape_by_default():
     results = json.loads(succeed("bench gmm -n 2 --time 0 --json").stdout)
     assert {r["shape"]: (r["rows"], r["K"], r["N"]) for r in results} == SHAPES
     for r in results:
-        assert r["copies"] * len(r["rows"]) * r["K"] * r["N"] * 2 >= 256 << 20
+        each = len(r["rows"]) * r["K"] * r["N"] * r["bits"] / 8
+        assert r["copies"] * each >= 256 << 20
 
 
 def test_one_shape_as_a_table():
