@@ -44,18 +44,24 @@ static int64_t operations_of(const sley_comm *comm, int rank)
     return info.operations;
 }
 
+static void come_last(const sley_comm *comm, int operation)
+{
+    for (int peer = 0; peer < sley_comm_size(comm); peer++) {
+        while (peer != sley_comm_rank(comm) && operations_of(comm, peer) < operation)
+            usleep(1000);
+    }
+}
+
 /* Rank 2 comes last, and in all by more than the whole job had taken until then. So no delay in
  * another rank can have made that the straggler. */
-static sley_status dawdle(sley_comm *comm, int rank, int size)
+static sley_status dawdle(sley_comm *comm, int rank)
 {
     sley_status st = SLEY_OK;
     for (int round = 0; st == SLEY_OK && round < 3; round++) {
-        for (int peer = 0; rank == 2 && peer < size; peer++) {
-            while (peer != rank && operations_of(comm, peer) <= ROUNDS + round)
-                usleep(1000);
-        }
-        if (rank == 2)
+        if (rank == 2) {
+            come_last(comm, ROUNDS + round + 1);
             usleep(200000 + (round == 0 ? now_us() - started_us : 0));
+        }
         st = sum(comm, 8);
     }
     return st;
@@ -72,14 +78,17 @@ static sley_status keep_busy(sley_comm *comm)
 static sley_status get_into(const char *trouble, sley_comm *comm, int rank, int size)
 {
     int word = 0;
-    if (strcmp(trouble, "mismatch") == 0)
+    if (strcmp(trouble, "mismatch") == 0) {
+        if (rank == 2) /* so that there is a majority to differ from */
+            come_last(comm, ROUNDS + 1);
         return sum(comm, rank == 2 ? 1000 : 1024);
+    }
     if (strcmp(trouble, "circle") == 0)
         return sley_recv(comm, &word, 1, SLEY_I32, (rank + 1) % size, 0, NULL);
     if (strcmp(trouble, "signal") == 0)
         return await_signal(comm, rank);
     if (strcmp(trouble, "late") == 0)
-        return dawdle(comm, rank, size);
+        return dawdle(comm, rank);
     if (strcmp(trouble, "busy") == 0)
         return keep_busy(comm);
     if (strcmp(trouble, "timeout") == 0) {
