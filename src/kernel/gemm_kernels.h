@@ -98,7 +98,8 @@ struct sley_gemm_kernels {
     struct sley_gemm_integers int8, int4;
     bool lossless_wins; /* decoding keeps up with memory, so that it is the default for bf16 */
     int strip_rows;
-    int lanes; /* floats in a vector */
+    int decode_rows; /* if not 0, the most that leave registers for decoding lossless weights */
+    int lanes;       /* floats in a vector */
     /* Vectors of sums in a row of a strip: the same for all of at least strip_rows / 2 rows. */
     int (*strip_vectors)(int rows);
     int x_block_bytes; /* how much of x stays in the level 2 cache beside the weights */

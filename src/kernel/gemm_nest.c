@@ -244,10 +244,11 @@ static void run_step(const struct span *span, struct block *block, int col)
         .start_stride = block->k == 0 ? 0 : out_stride,
         .out_stride = out_stride,
     };
-    const int height = rows / plan->strips;
-    const int shorter = plan->strips - rows % plan->strips; /* the first has the most to do */
+    const int others = (int)sley_max(plan->strips - 1, 1);
+    const int height = (rows - plan->first_rows) / others;
+    const int shorter = plan->strips - (rows - plan->first_rows) % others;
     for (int index = 0, row = 0; row < rows; index++, row += strip.rows) {
-        strip.rows = height + (index >= shorter);
+        strip.rows = index == 0 ? plan->first_rows : height + (index >= shorter);
         const int next_row = row + strip.rows < rows ? row + strip.rows : 0;
         if (col == 0) {
             sley_stage_rows(&scratch->x, plan, row, strip.rows);

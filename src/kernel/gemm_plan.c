@@ -92,6 +92,17 @@ static void plan_panels(struct sley_plan *plan, const struct sley_gemm_tile *til
                       : block_width(plan, tile, SLEY_GEMM_COLUMN_UNIT);
 }
 
+/* Strips are even, but that the first, which may decode for the others, is the shortest. */
+static void cut_strips(struct sley_plan *plan, const struct sley_gemm_kernels *kernels, int rows)
+{
+    const int most = kernels->strip_rows;
+    int first = rows / (int)sley_div_up(rows, most);
+    if (plan->method == SLEY_METHOD_CODED && kernels->decode_rows > 0 && rows >= most)
+        first = (int)sley_min(sley_min(first, kernels->decode_rows), rows - most / 2);
+    plan->first_rows = first;
+    plan->strips = 1 + (int)sley_div_up(rows - first, most);
+}
+
 struct sley_plan sley_plan_span(const struct sley_gemm_kernels *kernels,
                                 const struct sley_gemm_tile *tile, int64_t col, int cols)
 {
@@ -108,10 +119,10 @@ struct sley_plan sley_plan_span(const struct sley_gemm_kernels *kernels,
         .cols = method == SLEY_METHOD_SWEEP ? (int)units * SLEY_GEMM_COLUMN_UNIT : cols,
         .convert_x = method != SLEY_METHOD_INTEGER && format->convert &&
                      (!format->native_x || method == SLEY_METHOD_SWEEP),
-        .strips = (int)sley_div_up(tile->rows, kernels->strip_rows),
     };
+    cut_strips(&plan, kernels, (int)tile->rows);
     struct limits limits = {
-        .vectors = kernels->strip_vectors((int)(tile->rows / plan.strips)),
+        .vectors = kernels->strip_vectors(plan.first_rows),
         .x_size = plan.convert_x ? (int)sizeof(float) : format->size,
     };
     limits.x_depth =

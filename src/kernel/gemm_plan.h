@@ -28,7 +28,8 @@ struct sley_plan {
     int depth;      /* of a block of weights: whole lines */
     int width;      /* of a block: a multiple of `step` */
     int step;       /* columns in one call of the kernel */
-    int strips;     /* their heights differ by one at most */
+    int strips;     /* after the first, their heights differ by one at most */
+    int first_rows; /* of the first strip */
 };
 
 /* Plan for `cols` columns, from column `col` of the weights, of a tile whose K is not 0. Nothing

@@ -158,6 +158,7 @@ const struct sley_gemm_kernels sley_gemm_avx2 = {
     INTEGER_KERNELS,
 
     .strip_rows = STRIP_ROWS,
+    .decode_rows = 4,
     .lanes = LANES,
     .strip_vectors = vectors_for,
     .x_block_bytes = 192 << 10,
