@@ -140,14 +140,14 @@ static const struct sley_gemm_format f32 = {
 static const struct sley_gemm_format f16 = {
     F16_KERNELS,
     .sweep_rows = 6,
-    .dot_rows = 18,
+    .dot_rows = 10,
     .widen_rows = 6,
 };
 
 static const struct sley_gemm_format bf16 = {
     BF16_KERNELS,
     .sweep_rows = 6,
-    .dot_rows = 30,
+    .dot_rows = 10,
     .widen_rows = 12,
 };
 
