@@ -15,10 +15,14 @@
 #define SILENT_USHER_US 250000
 
 /* A rank that waits for the others to join. */
+/* The most by which hosts are expected to differ in when they start. */
+#define START_SKEW_NS 3000000000
+
 struct lobby {
     sley_comm *comm;
     const struct sley_lookout *lookout;
     int64_t since_ns;
+    int64_t failed_ns; /* when this rank first saw a failure, or 0 */
     int next_probe;
 
     /* The usher's. */
@@ -79,19 +83,29 @@ static sley_status watch_outside(void *arg)
     return blame_self(comm);
 }
 
+/* Another host sends news only once it has started, which may be a moment before this one. Its
+ * failure is then for the first call to return, unless this host's start does not follow. */
+static sley_status watch_failure(struct lobby *lobby)
+{
+    sley_comm *comm = lobby->comm;
+    const int author = (int)atomic_load(&comm->control->failed_by) - 1;
+    if (author < 0)
+        return SLEY_OK;
+    if (lobby->failed_ns == 0)
+        lobby->failed_ns = sley_now_ns();
+    if (sley_comm_is_remote(comm, author) && sley_now_ns() - lobby->failed_ns < START_SKEW_NS)
+        return SLEY_OK;
+    return sley_control_status(comm->control);
+}
+
 static sley_status watch_lobby(void *arg)
 {
     struct lobby *lobby = arg;
     sley_comm *comm = lobby->comm;
-    /* Another host sends news only once it has started, which may be a moment before this one. Its
-     * failures and deaths are then for the first call to return. */
-    const int failed = (int)atomic_load(&comm->control->failed_by) - 1;
-    sley_status st = failed < 0 || sley_comm_is_remote(comm, failed)
-                         ? SLEY_OK
-                         : sley_control_status(comm->control);
+    sley_status st = watch_failure(lobby);
     for (int i = 0; st == SLEY_OK && i < sley_min(comm->size, SLEY_MEMBERS_PER_POLL); i++) {
         int r = lobby->next_probe = (lobby->next_probe + 1) % comm->size;
-        /* Once it has started, a quick rank may have done its work and gone. */
+        /* Once it or another host has started, a quick rank may have done its work and gone. */
         if (sley_member_gone(sley_comm_member(comm, r)) && !atomic_load(&comm->control->started) &&
             !sley_comm_is_remote(comm, r))
             st = fail_gone(comm, r);
