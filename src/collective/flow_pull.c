@@ -10,8 +10,8 @@
 #include <string.h>
 
 #define MOST_RANKS 64
-/* Of each block. It bounds the time for which a rank is deaf to deadlines and aborts. */
-#define ROUND_BYTES (4 << 20)
+/* Of all a rank's blocks. It bounds the time for which the rank is silent, and deaf to aborts. */
+#define ROUND_BYTES (8 << 20)
 
 bool sley_flow_may_pull(const struct sley_flow *flow, const sley_comm *comm)
 {
@@ -22,6 +22,11 @@ bool sley_flow_may_pull(const struct sley_flow *flow, const sley_comm *comm)
     const int kind = flow->request.stamp.kind;
     return flow->spreads ||
            (comm->size == 2 && (kind == SLEY_CALL_ALLGATHER || kind == SLEY_CALL_ALLGATHERV));
+}
+
+static int64_t round_share(const sley_comm *comm)
+{
+    return sley_round_up(ROUND_BYTES / comm->size, SLEY_APART);
 }
 
 static char *dst_of(const struct sley_flow *flow, int from)
@@ -72,7 +77,7 @@ static bool pull_round(const struct sley_flow *flow, const sley_comm *comm,
 {
     for (int distance = 0; distance < comm->size; distance++) {
         const int from = (comm->rank + distance) % comm->size;
-        const int64_t bytes = sley_min(ROUND_BYTES, sley_block(&flow->in, from).bytes - done);
+        const int64_t bytes = sley_min(round_share(comm), sley_block(&flow->in, from).bytes - done);
         if (bytes <= 0)
             continue;
         struct sley_pull source = sources[from];
@@ -95,7 +100,7 @@ sley_status sley_flow_pull(const struct sley_call *call, const struct sley_flow 
     for (int peer = 0; *pulled && peer < comm->size; peer++)
         *pulled = sources[peer].pid != 0;
 
-    for (int64_t done = 0; *pulled && done < flow->longest; done += ROUND_BYTES) {
+    for (int64_t done = 0; *pulled && done < flow->longest; done += round_share(comm)) {
         const bool ours = pull_round(flow, comm, sources, done);
         const void *shown[MOST_RANKS];
         st = sley_request_show(call, shown, &ours, sizeof ours);

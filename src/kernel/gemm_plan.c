@@ -92,7 +92,8 @@ static void plan_panels(struct sley_plan *plan, const struct sley_gemm_tile *til
                       : block_width(plan, tile, SLEY_GEMM_COLUMN_UNIT);
 }
 
-/* Strips are even, but that the first, which may decode for the others, is the shortest. */
+/* Strips are even, but for a first that decodes for the others. None of several has less than half
+ * the most rows. */
 static void cut_strips(struct sley_plan *plan, const struct sley_gemm_kernels *kernels, int rows)
 {
     const int most = kernels->strip_rows;

@@ -25,7 +25,7 @@ sley_test_again(property_test_transport property ARGS 2 LABELS threads ENV SLEY_
 sley_test_again(property_placements property ARGS 3 placements)
 sley_test(messages messages.c model.c LABELS threads)
 sley_test_again(messages_test_transport messages LABELS threads ENV SLEY_TRANSPORT=test)
-sley_test(pulls pulls.c model.c)
+sley_test(pulls pulls.c model.c LIBS sley_internal)
 sley_test(posts posts.c LABELS threads)
 sley_test_again(posts_test_transport posts LABELS threads ENV SLEY_TRANSPORT=test)
 sley_test(misuse misuse.c)

@@ -1,9 +1,11 @@
 /* Collectives whose blocks are long enough to be read straight from the process that has them. */
 #include "collective/calls.h"
 #include "collective/model.h"
+#include "comm/comm.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/uio.h>
 
 #define MOST_RANKS 3
 #define LONGEST ((4 << 20) + 4099) /* more than a round */
@@ -49,6 +51,14 @@ static void check_kind(sley_comm *comm, enum kind kind, bool in_place)
     free(room);
 }
 
+/* Ranks are forks of one process, so they have this word at one address. */
+static bool can_read(int pid)
+{
+    static int word;
+    const struct iovec place = {&word, sizeof word};
+    return process_vm_readv(pid, &place, 1, &place, 1, 0) == sizeof word;
+}
+
 static void run_kinds(sley_comm *comm, void *arg)
 {
     const struct scene *scene = arg;
@@ -57,6 +67,11 @@ static void run_kinds(sley_comm *comm, void *arg)
     static const enum kind kinds[] = {ALLTOALLV, ALLTOALL, SCATTER, ALLGATHER, ALLGATHERV};
     for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++)
         check_kind(comm, kinds[i], sley_comm_rank(comm) == scene->in_place);
+
+    const int next = (sley_comm_rank(comm) + 1) % sley_comm_size(comm);
+    int32_t allowed = can_read(sley_comm_member(comm, next)->pid);
+    CHECK_OK(sley_allreduce(comm, &allowed, &allowed, 1, SLEY_I32, SLEY_MIN, NULL));
+    CHECK(scene->in_place != NOBODY || comm->pull_failed == !allowed);
 }
 
 static void processes_read_each_other(void **state)
