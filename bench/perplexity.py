@@ -53,7 +53,7 @@ def parse_options() -> argparse.Namespace:
 def windows_of(options: argparse.Namespace) -> list[torch.Tensor]:
     """They do not overlap, and the first token of each is given rather than predicted."""
     try:
-        text = options.text.read_text(encoding="utf-8")
+        text = options.text.read_text(encoding="utf-8-sig")
     except (OSError, UnicodeError) as error:
         sys.exit(f"cannot read {options.text}: {error}")
     tokenizer = AutoTokenizer.from_pretrained(options.model)
