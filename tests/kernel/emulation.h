@@ -17,6 +17,11 @@
     _mm512_inserti64x4(_mm512_castsi256_si512((__m256i)instruction(_mm256_castsi256_si128(a))),    \
                        (__m256i)instruction(_mm256_extracti128_si256(a, 1)), 1)
 
+/* Newer releases have these. */
+#undef _mm512_cvtepu16_epi32
+#undef _mm512_cvtph_ps
+#undef _mm512_cvtps_ph
+
 static inline __m512i _mm512_cvtepu16_epi32(__m256i a)
 {
     return EMULATE_WIDENING(_mm256_cvtepu16_epi32, a);
