@@ -73,13 +73,18 @@ static struct sley_stamp stamp_of(const struct growth *growth)
         .kind = SLEY_CALL_GROW, .count = growth->size, .detail = growth->job.name};
 }
 
-/* The child's first operation, which the newcomers wait in. */
+/* The child's first operation, which the newcomers wait in. They must outwait a slow old rank, to
+ * which the others give two timeouts and then a grace. */
 static sley_status greet(sley_comm *child, const struct growth *growth)
 {
     struct sley_call call;
     struct sley_stamp stamp = stamp_of(growth);
     sley_status st = sley_call_begin(&call, child, &stamp, false);
-    return st == SLEY_OK ? sley_call_end(&call, sley_ballot(&call, NULL, 0)) : st;
+    if (st != SLEY_OK)
+        return st;
+    if (!growth->succession.parent && call.timeout_us > 0)
+        call.timeout_us = sley_min(call.timeout_us, INT64_MAX / 4) * 4;
+    return sley_call_end(&call, sley_ballot(&call, NULL, 0));
 }
 
 static sley_status come_as_newcomer(sley_comm **child, const struct growth *growth)
