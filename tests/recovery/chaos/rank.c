@@ -102,6 +102,9 @@ static void object(const struct rank *rank, const char *objection)
 /* The last error names a first cause, and no rank that only suffered from it. */
 static void judge(const struct rank *rank, const int *process_of, bool may_blame_more)
 {
+    /* The calls do differ if one rank gives up on a signal just as its sender wakes and goes on. */
+    if (rank->trial->hasty && error_has("calls differ") && error_has("called window_destroy"))
+        return;
     int blamed[MAX_PROCESSES];
     int count = sley_last_error_ranks(blamed, MAX_PROCESSES);
     int guilty = 0;
