@@ -3,11 +3,9 @@
  * them. */
 #include "collective/flow.h"
 
+#include "collective/channels.h"
 #include "collective/planner/caches.h"
-#include "kernel/bypass.h"
 #include "transport/pull.h"
-
-#include <string.h>
 
 #define MOST_RANKS 64
 /* Of all a rank's blocks. It bounds the time for which the rank is silent, and deaf to aborts. */
@@ -62,14 +60,9 @@ static void keep_own(const struct sley_flow *flow, const sley_comm *comm, int64_
 {
     char *dst = dst_of(flow, comm->rank) + done;
     const char *src = src_of(flow, comm->rank) + done;
-    if (dst == src)
-        return;
-    if (sley_result_streams(comm, flow->longest * comm->size)) {
-        sley_bypass_copy(dst, src, bytes);
-        sley_bypass_fence();
-    } else {
-        memcpy(dst, src, bytes);
-    }
+    if (dst != src)
+        sley_channels_copy(&(struct sley_channels){.count = 1}, dst, src, bytes,
+                           sley_result_streams(comm, flow->longest * comm->size));
 }
 
 static bool pull_round(const struct sley_flow *flow, const sley_comm *comm,

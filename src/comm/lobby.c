@@ -14,10 +14,10 @@
 /* An usher that has been silent for this long, and for half the timeout, has stalled. */
 #define SILENT_USHER_US 250000
 
-/* A rank that waits for the others to join. */
 /* The most by which hosts are expected to differ in when they start. */
 #define START_SKEW_NS 3000000000
 
+/* A rank that waits for the others to join. */
 struct lobby {
     sley_comm *comm;
     const struct sley_lookout *lookout;
